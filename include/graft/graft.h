@@ -1,0 +1,61 @@
+// graft's C++ API: load a model, and run it.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "graft/error.h"
+#include "graft/options.h"
+#include "graft/tensor.h"
+
+namespace graft {
+
+GRAFT_API std::string_view version();
+
+/// An input or output, as the model declares it.
+struct Port {
+  struct Axis {
+    int64_t size = -1;  ///< -1 if it may vary.
+    std::string name;   ///< What the model calls a varying size, if anything.
+  };
+  std::string name;
+  DType dtype = DType::f32;
+  bool ranked = true;  ///< False if the model does not even say how many axes there are.
+  std::vector<Axis> shape;
+};
+
+/// A model on a device. Many threads may run it at once, and it survives `fork`.
+class GRAFT_API Session {
+ public:
+  /// Large weights are mapped from the file, which must not change while the session lives.
+  explicit Session(const std::string& path, const Options& options = {});
+  /// Copies the bytes of an ONNX model.
+  explicit Session(std::span<const std::byte> model, const Options& options = {});
+  Session(Session&&) noexcept;
+  Session& operator=(Session&&) noexcept;
+  ~Session();
+
+  const std::vector<Port>& inputs() const;
+  const std::vector<Port>& outputs() const;
+
+  /// Gives the outputs in the order of `outputs()`. The first call compiles the model; new sizes
+  /// normally compile nothing.
+  std::vector<Tensor> run(const std::map<std::string, Tensor>& inputs) const;
+
+  /// How the last run was carried out, as JSON: `steps`, `fallbacks`, `transfers`, `conversions`
+  /// and `peak_bytes`.
+  std::string explain() const;
+  /// Counters: `kernels_compiled` (compiler runs), `kernels_cached` (found on disk), `programs`
+  /// and `runs`.
+  std::map<std::string, int64_t> stats() const;
+
+ private:
+  class Engine;
+  std::unique_ptr<Engine> engine_;
+};
+
+}  // namespace graft

@@ -1,0 +1,21 @@
+# The engine is compiled once. The shared library exports its public part; the command and the
+# tests link all of it.
+file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER engine_sources EXCLUDE REGEX "/src/cli/[^/]*$")
+file(GLOB_RECURSE kernel_templates CONFIGURE_DEPENDS codegen/*.c)
+
+add_library(graft_engine OBJECT ${engine_sources})
+graft_embed(graft_engine ${kernel_templates})
+target_include_directories(graft_engine PUBLIC . ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(graft_engine SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
+target_compile_definitions(graft_engine PRIVATE GRAFT_VERSION="${PROJECT_VERSION}"
+                                                GRAFT_PLUGIN_DIR="${GRAFT_PLUGIN_DIR}")
+target_link_libraries(graft_engine PUBLIC fmt::fmt nlohmann_json::nlohmann_json ${XXHASH_LIBRARY}
+                                          Threads::Threads ${CMAKE_DL_LIBS})
+
+add_library(graft SHARED)
+add_library(graft::graft ALIAS graft)
+target_link_libraries(graft PRIVATE graft_engine)
+target_include_directories(graft PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                        $<INSTALL_INTERFACE:include>)
+target_compile_features(graft PUBLIC cxx_std_20)

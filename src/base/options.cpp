@@ -1,0 +1,156 @@
+#include "base/options.h"
+
+#include <algorithm>
+#include <cctype>
+#include <charconv>
+#include <cstdlib>
+#include <sstream>
+
+#include "base/error.h"
+#include "base/parallel.h"
+
+namespace graft {
+namespace {
+
+constexpr int largest_count = 1024;
+
+const OptionSpec& spec_of(const std::string& name) {
+  std::vector<std::string> names;
+  for (const OptionSpec& spec : option_table()) {
+    if (spec.name == name) return spec;
+    names.push_back(spec.name);
+  }
+  throw bad_input("there is no option '{}'", name).remedy(suggest(name, names));
+}
+
+bool belongs_to_plugin(const std::string& name) { return name.find('.') != std::string::npos; }
+
+std::string environment(const std::string& variable) {
+  const char* value = std::getenv(variable.c_str());
+  return value == nullptr ? "" : value;
+}
+
+std::string trimmed(const std::string& text) {
+  const size_t first = text.find_first_not_of(" \t\r\n");
+  if (first == std::string::npos) return "";
+  return text.substr(first, text.find_last_not_of(" \t\r\n") + 1 - first);
+}
+
+std::string lower_case(std::string text) {
+  for (char& c : text) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return text;
+}
+
+/// No shell expands the tilde in `--set cache_dir=~/x` or in a config file.
+std::string expand_home(const std::string& path) {
+  const std::string home = environment("HOME");
+  return (path == "~" || path.starts_with("~/")) && !home.empty() ? home + path.substr(1) : path;
+}
+
+std::string default_cache_dir() {
+  const std::string xdg = environment("XDG_CACHE_HOME");
+  if (xdg.starts_with('/')) return xdg + "/graft";
+  return environment("HOME").empty() ? "" : environment("HOME") + "/.cache/graft";
+}
+
+}  // namespace
+
+const std::vector<OptionSpec>& option_table() {
+  using enum OptionSpec::Type;
+  // clang-format off
+  static const std::vector<OptionSpec> table = {
+      {"device", text, "cpu", {},
+       "Where to run: a name from `graft devices`, with `:N` for the Nth, or a plugin's path."},
+      {"threads", count, "", {},
+       "Threads for running and compiling. By default, the cores that this process may use."},
+      {"precision", choice, "keep", {"keep"},
+       "`keep` never computes in a lower precision than the model says."},
+      {"provider", choice, "auto", {"auto", "generated", "library", "graph"},
+       "The kind of provider to try first. `auto` follows the device's own order."},
+      {"fallback", choice, "warn", {"warn", "allow", "error"},
+       "What to do about work that the device cannot take: say so in a line, be quiet, or refuse."},
+      {"cache_dir", path, "", {},
+       "Where compiled kernels are kept. By default, `graft` under the XDG cache folder."},
+      {"plugin_path", path, "", {},
+       "Folders to search for plugins before the installed ones, separated by colons."},
+  };
+  // clang-format on
+  return table;
+}
+
+std::string OptionSpec::type_name() const {
+  static const std::vector<std::string> names = {"text", "path", "count", "choice"};
+  return names[static_cast<size_t>(type)];
+}
+
+std::string OptionSpec::variable() const {
+  std::string variable = "GRAFT_";
+  for (const unsigned char c : name)
+    variable += std::isalnum(c) != 0 ? static_cast<char>(std::toupper(c)) : '_';
+  return variable;
+}
+
+std::string OptionSpec::checked(const std::string& value) const {
+  if (type == Type::path) return value;
+  std::string word = trimmed(value);
+  if (type == Type::choice) {
+    for (const std::string& choice : choices)
+      if (lower_case(choice) == lower_case(word)) return choice;
+    throw bad_input("the option '{}' cannot be '{}'", name, value).remedy(suggest(word, choices));
+  }
+  if (type == Type::count) {
+    int number = 0;
+    const char* end = word.data() + word.size();
+    if (std::from_chars(word.data(), end, number).ptr != end || number < 1 ||
+        number > largest_count)
+      throw bad_input("the option '{}' cannot be '{}'", name, value)
+          .remedy(sformat("a whole number from 1 to {}", largest_count));
+  }
+  return word;
+}
+
+Options::Options(std::initializer_list<std::pair<std::string, std::string>> values) {
+  for (const auto& [name, value] : values) set(name, value);
+}
+
+Options& Options::set(const std::string& name, const std::string& value) {
+  const std::string key = lower_case(trimmed(name));
+  given_[key] = belongs_to_plugin(key) ? value : spec_of(key).checked(value);
+  return *this;
+}
+
+Settings::Settings(const Options& options) : chosen_(options.given_) {
+  chosen_.insert(options.from_file_.begin(), options.from_file_.end());
+  auto get = [&](const std::string& name) { return value(spec_of(name)); };
+
+  device = expand_home(get("device"));
+  threads = get("threads").empty() ? usable_cores() : std::stoi(get("threads"));
+  get("precision");  // Its one value needs no action, but the environment may ask for another.
+  provider = get("provider");
+  fallback = get("fallback");
+  cache_dir = get("cache_dir").empty() ? default_cache_dir() : expand_home(get("cache_dir"));
+  std::istringstream folders(get("plugin_path"));
+  // An empty entry does not mean the working folder, as it would in PATH.
+  for (std::string folder; std::getline(folders, folder, ':');)
+    if (!folder.empty()) plugin_path.push_back(expand_home(folder));
+}
+
+std::string Settings::value(const OptionSpec& spec) const {
+  if (const auto found = chosen_.find(spec.name); found != chosen_.end())
+    return spec.checked(found->second);
+  const std::string inherited = environment(spec.variable());
+  try {
+    return inherited.empty() ? spec.fallback : spec.checked(inherited);
+  } catch (const Error& error) {
+    throw error.at("the environment variable " + spec.variable());
+  }
+}
+
+std::vector<std::string> Settings::plugin_options() const {
+  std::vector<std::string> names;
+  for (const auto& [name, value] : chosen_)
+    if (belongs_to_plugin(name)) names.push_back(name);
+  return names;
+}
+
+}  // namespace graft

@@ -1,0 +1,53 @@
+// The option table, and options resolved against it.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "graft/options.h"
+
+namespace graft {
+
+struct OptionSpec {
+  enum class Type { text, path, count, choice };
+
+  std::string name;
+  Type type = Type::text;
+  /// The value when nobody gives one. Empty if it is worked out; `help` then says how.
+  std::string fallback;
+  std::vector<std::string> choices;
+  std::string help;
+
+  /// "text", "path", "count" or "choice".
+  std::string type_name() const;
+  /// `GRAFT_<NAME>`.
+  std::string variable() const;
+  /// The value in its standard spelling. Refuses one that the option does not take.
+  std::string checked(const std::string& value) const;
+};
+
+/// The engine's own options. Plugins add theirs, as `PLUGIN.NAME`.
+const std::vector<OptionSpec>& option_table();
+
+/// The value that each option ends up with.
+class Settings {
+ public:
+  explicit Settings(const Options& options = {});
+
+  std::string value(const OptionSpec& spec) const;
+  /// The names of the plugin options that were given.
+  std::vector<std::string> plugin_options() const;
+
+  std::string device;
+  int threads = 1;
+  std::string provider;
+  std::string fallback;
+  std::string cache_dir;
+  std::vector<std::string> plugin_path;
+
+ private:
+  std::map<std::string, std::string> chosen_;
+};
+
+}  // namespace graft
