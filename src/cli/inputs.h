@@ -1,0 +1,28 @@
+// The model that a command works on, and its inputs: read from files, or else generated.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "cli/command.h"
+#include "graft/graft.h"
+
+namespace graft {
+
+using Inputs = std::map<std::string, Tensor>;
+
+struct ModelFlags {
+  std::string model;
+  std::vector<std::string> files, shapes;
+  int64_t seed = 0;
+
+  /// These flags, then the command's `own`.
+  std::vector<Flag> with(const std::vector<Flag>& own);
+  /// A tensor for every port. Says on stderr which ones were generated.
+  Inputs inputs(const std::vector<Port>& ports) const;
+  /// Whether `path` is the model or an input file.
+  bool reads(const std::string& path) const;
+};
+
+}  // namespace graft
