@@ -1,0 +1,48 @@
+"""Turning a caller's arrays into tensors, with a copy only if the engine cannot read them as is."""
+
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from graft._errors import error, wrong_type
+from graft._native import Tensor, borrow
+
+
+class SupportsDLPack(Protocol):
+    def __dlpack__(self) -> Any: ...
+
+
+Array = NDArray[Any] | np.generic | SupportsDLPack
+
+
+def to_tensor(name: str, value: object) -> Tensor:
+    return borrow(value) or _repack(name, _to_numpy(name, value))
+
+
+def _to_numpy(name: str, value: Any) -> NDArray[Any]:
+    if isinstance(value, np.ndarray | np.generic):
+        return np.asarray(value)
+    if not hasattr(value, "__dlpack__"):
+        raise wrong_type(f"the input '{name}'", value, "numpy.asarray(value, dtype=...)")
+    try:
+        return np.from_dlpack(value)
+    except Exception as refusal:  # Each producer has exceptions of its own.
+        raise error(
+            f"cannot read the input '{name}' through DLPack: {refusal}",
+            "a contiguous tensor in host memory, detached from any gradient",
+        ) from refusal
+
+
+def _repack(name: str, array: NDArray[Any]) -> Tensor:
+    # ml_dtypes adds bfloat16 to NumPy, but neither DLPack nor buffers carry it out.
+    if array.dtype.name == "bfloat16":
+        return _repack(name, array.view(np.uint16)).as_bfloat16()
+    if array.dtype.kind in "biuf":
+        dense = np.require(array, array.dtype.newbyteorder("="), ["C_CONTIGUOUS", "ALIGNED"])
+        if tensor := borrow(dense):
+            return tensor
+    raise error(
+        f"the input '{name}' holds {array.dtype}, which graft has no element type for",
+        "booleans, integers or floats, as in array.astype(numpy.float32)",
+    )

@@ -1,0 +1,10 @@
+"""The `graft` script of a wheel, which hands over to the program inside the package."""
+
+import os
+import sys
+from pathlib import Path
+
+
+def main() -> None:
+    program = str(Path(__file__).parent / "bin" / "graft")
+    os.execv(program, [program, *sys.argv[1:]])

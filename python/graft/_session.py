@@ -1,0 +1,136 @@
+"""`Session`: a model on a device, with the calls of ONNX Runtime's `InferenceSession`."""
+
+import json
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from graft import _native
+from graft._arrays import Array, to_tensor
+from graft._errors import error, suggest, wrong_type
+
+Path = str | os.PathLike[str]
+OptionValue = Path | int | float | None
+
+_ONNX_TYPES = {
+    "bool": "bool",
+    "f16": "float16",
+    "bf16": "bfloat16",
+    "f32": "float",
+    "f64": "double",
+    **{f"i{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
+    **{f"u{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
+}
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or output, as the model declares it."""
+
+    name: str
+    shape: list[int | str | None]
+    """A varying size is its name, or None if it has none."""
+    type: str
+    """Such as "tensor(float)"."""
+
+
+class Session:
+    """A model on a device. Many threads may run it at once, and it survives `fork`."""
+
+    def __init__(
+        self,
+        model: Path | bytes | bytearray | memoryview,
+        *,
+        config: Path | None = None,
+        **options: OptionValue,
+    ) -> None:
+        """Loads an ONNX file, or the bytes of one.
+
+        `options` are those of `graft options`; None leaves one unset. They beat those in the JSON
+        file `config`. A plugin's option has a dot in its name: `**{"cpu.isa": "avx2"}`.
+        """
+        settings = _options(config, options)
+        if isinstance(model, bytes | bytearray | memoryview):
+            self._engine = _native.Session.open_bytes(bytes(model), settings)
+        else:
+            path = _encoded("the model", model, "a path, or the bytes of an ONNX model")
+            self._engine = _native.Session.open_file(path, settings)
+        self._positions = {port.name: i for i, port in enumerate(self.get_outputs())}
+
+    def get_inputs(self) -> list[Port]:
+        return _ports(self._engine.inputs())
+
+    def get_outputs(self) -> list[Port]:
+        return _ports(self._engine.outputs())
+
+    def run(
+        self, output_names: Sequence[str] | None, input_feed: Mapping[str, Array]
+    ) -> list[NDArray[Any]]:
+        """Gives the named outputs, or with None all of them, in the model's order."""
+        wanted = None if output_names is None else self._find_outputs(output_names)
+        if not isinstance(input_feed, dict | Mapping):  # Checking for a dict is much quicker.
+            raise wrong_type("the inputs", input_feed, 'a dict, as in run(None, {"x": x})')
+        tensors = {_input_name(name): to_tensor(name, x) for name, x in input_feed.items()}
+        outputs = self._engine.run(tensors)
+        return [outputs[position] for position in wanted] if wanted else outputs
+
+    def explain(self) -> dict[str, Any]:
+        """How the last run was carried out: its `steps`, its `fallbacks` and some counts."""
+        report: dict[str, Any] = json.loads(self._engine.explain())
+        return report
+
+    def stats(self) -> dict[str, int]:
+        """Counters, such as `kernels_compiled`, which counts compiler runs and not cache hits."""
+        return self._engine.stats()
+
+    def __reduce__(self) -> str:
+        raise error("a Session cannot be pickled or copied", "open one in each process, or fork")
+
+    def _find_outputs(self, names: object) -> list[int]:
+        if isinstance(names, str | bytes) or not isinstance(names, Iterable):
+            raise wrong_type("the output names", names, "a list of names, or None for all")
+        return [self._find_output(name) for name in names]
+
+    def _find_output(self, name: object) -> int:
+        if not isinstance(name, str):
+            raise wrong_type("an output's name", name, "a string")
+        if name not in self._positions:
+            raise error(f"the model has no output '{name}'", suggest(name, self._positions))
+        return self._positions[name]
+
+
+def _input_name(name: object) -> str:
+    if not isinstance(name, str):
+        raise wrong_type("an input's name", name, "a string")
+    if not name.isascii() and name.encode(errors="replace").decode() != name:
+        raise error(f"the input name {name!r} is not valid Unicode", "a name from get_inputs()")
+    return name
+
+
+def _ports(described: list[tuple[str, str, list[int | str | None]]]) -> list[Port]:
+    return [Port(name, axes, f"tensor({_ONNX_TYPES[dtype]})") for name, dtype, axes in described]
+
+
+def _options(config: Path | None, values: Mapping[str, object]) -> _native.Options:
+    options = _native.Options()
+    if config is not None:
+        options.load(_encoded("config", config, "the path of a JSON file"))
+    for name, value in values.items():
+        if value is not None:
+            text = str(value).lower() if isinstance(value, int | float | np.number) else value
+            encoded = _encoded(f"the option '{name}'", text, "a string, a number or a path")
+            options.set(os.fsencode(name), encoded)
+    return options
+
+
+def _encoded(what: str, value: object, remedy: str) -> bytes:
+    if not isinstance(value, str | os.PathLike):
+        raise wrong_type(what, value, remedy)
+    encoded = os.fsencode(value)
+    if b"\0" in encoded:
+        raise error(f"{what} contains a null character", remedy)
+    return encoded

@@ -1,0 +1,125 @@
+// `graft._native`: the C++ API, bound as it is. The package checks arguments before they get here.
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include "arrays.h"
+#include "graft/graft.h"
+
+namespace graft {
+namespace {
+
+namespace nb = nanobind;
+
+/// Paths and options arrive as bytes, because a file's name need not be UTF-8.
+std::string raw(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+
+/// Nor need a model's names be, or the messages that quote them.
+nb::object decoded(std::string_view text) {
+  return nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
+}
+
+void raise_as(const std::exception_ptr& thrown, void* error_type) {
+  auto raise = [&](std::string_view message) {
+    PyErr_SetObject(static_cast<PyObject*>(error_type), decoded(message).ptr());
+  };
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const std::bad_alloc&) {
+    raise("out of host memory");
+  } catch (const std::exception& error) {
+    raise(error.what());
+  }
+}
+
+void bind_error(nb::module_& module) {
+  PyObject* type = PyErr_NewExceptionWithDoc(
+      "graft.Error", "Any failure in graft: where, why, and what to try.", nullptr, nullptr);
+  module.attr("Error") = nb::handle(type);
+  nb::register_exception_translator(raise_as, type);
+}
+
+void bind_tensor(nb::module_& module) {
+  nb::class_<Tensor>(module, "Tensor").def("as_bfloat16", [](const Tensor& words) {
+    return Tensor(DType::bf16, words.shape(), words.data(), words.owner());
+  });
+  module.def("borrow", &borrow, nb::arg("array").none());
+}
+
+void bind_options(nb::module_& module) {
+  nb::class_<Options>(module, "Options")
+      .def(nb::init<>())
+      .def("set", [](Options& options, const nb::bytes& name,
+                     const nb::bytes& value) { options.set(raw(name), raw(value)); })
+      .def("load", [](Options& options, const nb::bytes& path) { options.load(raw(path)); });
+}
+
+/// Each as (name, type, axes). An axis is its size, its name or None.
+nb::list describe(const std::vector<Port>& ports) {
+  nb::list described;
+  for (const Port& port : ports) {
+    nb::list axes;
+    for (const Port::Axis& axis : port.shape) {
+      if (axis.size >= 0) {
+        axes.append(axis.size);
+      } else {
+        axes.append(axis.name.empty() ? nb::none() : decoded(axis.name));
+      }
+    }
+    described.append(nb::make_tuple(decoded(port.name), name(port.dtype), axes));
+  }
+  return described;
+}
+
+template <class Work>
+auto without_gil(Work work) {
+  const nb::gil_scoped_release released;
+  return work();
+}
+
+Session open_file(const nb::bytes& path, const Options& options) {
+  return without_gil([&, name = raw(path)] { return Session(name, options); });
+}
+
+Session open_bytes(const nb::bytes& model, const Options& options) {
+  const std::span bytes(static_cast<const std::byte*>(model.data()), model.size());
+  return without_gil([&] { return Session(bytes, options); });
+}
+
+nb::list run(const Session& session, const std::map<std::string, Tensor>& inputs) {
+  nb::list arrays;
+  for (const Tensor& output : without_gil([&] { return session.run(inputs); }))
+    arrays.append(to_numpy(output));
+  return arrays;
+}
+
+nb::object explain(const Session& session) {
+  return decoded(without_gil([&] { return session.explain(); }));
+}
+
+void bind_session(nb::module_& module) {
+  nb::class_<Session>(module, "Session")
+      .def_static("open_file", &open_file)
+      .def_static("open_bytes", &open_bytes)
+      .def("inputs", [](const Session& session) { return describe(session.inputs()); })
+      .def("outputs", [](const Session& session) { return describe(session.outputs()); })
+      .def("run", &run)
+      .def("explain", &explain)
+      .def("stats", &Session::stats, nb::call_guard<nb::gil_scoped_release>());
+}
+
+}  // namespace
+}  // namespace graft
+
+NB_MODULE(_native, module) {
+  // A session that a daemon thread still holds at exit is no leak worth reporting.
+  nanobind::set_leak_warnings(false);
+  module.attr("version") = graft::version();
+  graft::bind_error(module);
+  graft::bind_tensor(module);
+  graft::bind_options(module);
+  graft::bind_session(module);
+}
