@@ -2,7 +2,9 @@ cmake_minimum_required(VERSION 3.22)
 project(graft VERSION 0.1.0 LANGUAGES C CXX)
 
 option(GRAFT_TESTS "Build the C++ tests" OFF)
+option(GRAFT_PYTHON "Build the Python extension module" OFF)
 option(GRAFT_WERROR "Treat warnings as errors" OFF)
+option(GRAFT_SANITIZE "Check memory accesses and undefined behaviour at run time" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -18,6 +20,11 @@ set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers
                     "-ffile-prefix-map=${PROJECT_SOURCE_DIR}/=" $<$<BOOL:${GRAFT_WERROR}>:-Werror>)
+if(GRAFT_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer -g1)
+  add_link_options(-fsanitize=address,undefined)
+endif()
 
 # The build tree has the shape of an installation, so plugins are found the same way in both.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
@@ -38,7 +45,30 @@ find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
 include(cmake/embed.cmake)
 
 add_subdirectory(src)
-add_subdirectory(devices/cpu)
-if(GRAFT_TESTS)
-  add_subdirectory(tests/cpp)
+add_subdirectory(src/cli)
+
+# Each folder devices/NAME makes the target graft_NAME, unless something it needs is missing.
+file(GLOB devices CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/devices devices/*/CMakeLists.txt)
+list(TRANSFORM devices REPLACE "/.*" "")
+foreach(device IN LISTS devices)
+  add_subdirectory(devices/${device})
+  if(TARGET graft_${device})
+    list(APPEND GRAFT_PLUGINS graft_${device})
+  endif()
+endforeach()
+
+# Everything but the tests.
+add_custom_target(product DEPENDS graft graft_command ${GRAFT_PLUGINS})
+
+if(GRAFT_PYTHON)
+  add_subdirectory(python)
+  add_dependencies(product graft_python)
 endif()
+
+if(GRAFT_TESTS)
+  enable_testing()
+  add_subdirectory(tests/cpp)
+  add_subdirectory(examples/cpp)
+endif()
+
+include(cmake/install.cmake)

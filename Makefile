@@ -1,0 +1,92 @@
+# The front door. Each target installs the packages that it needs.
+#   make run       build, and embed a few sentences with a published model
+#   make build     build; .venv/bin/graft and .venv/bin/python then use this checkout
+#   make test      the quick tests
+#   make test-all  also the slow ones, the sanitizers and many more random graphs
+#   make bench     compare with ONNX Runtime; ARGS=--help lists the flags
+#   make lint      check formatting, lint and types
+#   make format    fix formatting
+
+PYTHON ?= python3
+WERROR ?= OFF
+# A folder of NAME.onnx and NAME.in.npz. The default is exported on first use, with PyTorch.
+MODELS ?= build/models
+
+BUILD_PACKAGES = cmake ninja-build ccache g++ libfmt-dev nlohmann-json3-dev libxxhash-dev \
+                 libprotozero-dev libcli11-dev libzip-dev libgtest-dev python3-dev python3-venv
+BIN = .venv/bin
+CONFIGURE = cmake -S . -G Ninja -DGRAFT_TESTS=ON -DGRAFT_WERROR=$(WERROR)
+CTEST = ctest --output-on-failure --no-tests=error --parallel $$(nproc) --test-dir
+EXPORTED = $(if $(filter build/models,$(MODELS)),build/models/exported)
+# Kernel templates are left out: their `$holes` are not C.
+FORMATTED = $$(grep -rL '[$$]' --include='*.c' src devices bench tests; \
+               find include src devices python examples tests -name '*.cpp' -o -name '*.h')
+
+.PHONY: run build test test-all bench lint format configure packages test-packages lint-packages
+.NOTPARALLEL:
+
+run: build .venv/has-demo
+	@$(BIN)/python examples/embed.py
+
+build: configure
+	@cmake --build build --target product
+	@ln -sf ../../build/bin/graft $(BIN)/graft
+	@ln -sf ../../build/lib/_native.so python/graft/_native.so
+	@for site in .venv/lib/python*/site-packages; do echo "$$PWD/python" > $$site/graft.pth; done
+
+test: build test-packages
+	cmake --build build
+	$(CTEST) build
+	$(BIN)/pytest
+
+test-all: test $(EXPORTED)
+	GRAFT_TEST_SEEDS=2000 $(CTEST) build
+	GRAFT_TEST_MODELS=$(MODELS) $(BIN)/pytest -m slow
+	$(CONFIGURE) -B build-sanitize -DGRAFT_SANITIZE=ON
+	cmake --build build-sanitize
+	$(CTEST) build-sanitize
+
+bench: build .venv/has-test $(EXPORTED)
+	@$(BIN)/python bench/compare.py --models $(MODELS) $(ARGS)
+
+lint: build lint-packages
+	@echo clang-format; clang-format --dry-run --Werror $(FORMATTED)
+	$(BIN)/ruff format --check --quiet
+	$(BIN)/ruff check --quiet
+	$(BIN)/mypy
+	$(BIN)/python scripts/tidy.py build
+
+format: lint-packages
+	@clang-format -i $(FORMATTED)
+	$(BIN)/ruff check --quiet --select I --fix
+	$(BIN)/ruff format --quiet
+
+configure: packages .venv/has-build
+	@test -f build/build.ninja && grep -qx GRAFT_WERROR:BOOL=$(WERROR) build/CMakeCache.txt || \
+	  $(CONFIGURE) -B build -DGRAFT_PYTHON=ON -DPython_EXECUTABLE="$$PWD/$(BIN)/python"
+
+packages:
+	@scripts/install-packages $(BUILD_PACKAGES)
+
+test-packages: .venv/has-test
+	@scripts/install-packages clang
+
+lint-packages: .venv/has-lint
+	@scripts/install-packages clang-format clang-tidy
+
+# $(call install,ENVIRONMENT,GROUP) installs one of the dependency groups in pyproject.toml.
+define install
+	@echo "Installing the Python packages of the group '$(2)' in $(1)"
+	@test -x $(1)/bin/pip || $(PYTHON) -m venv $(1)
+	@$(1)/bin/python -m pip install --quiet 'pip>=25.1'
+	@$(1)/bin/python -m pip install --quiet --group $(2)
+	@touch $(1)/has-$(2)
+endef
+
+.venv/has-%: pyproject.toml | packages
+	$(call install,.venv,$*)
+
+build/models/exported: bench/export.py | packages
+	$(call install,.venv-export,export)
+	.venv-export/bin/python bench/export.py $(@D)
+	@touch $@
