@@ -1,0 +1,65 @@
+"""The benchmark counts work rightly, notices wrong outputs, and reports every figure."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from engines import relative_error
+from helpers import ROOT, normal, onnx_bytes
+from work import Work, count_work
+
+
+def test_work_is_counted_from_the_graph(tmp_path):
+    weights = {
+        "table": normal(70_000, 4),
+        "filters": normal(6, 2, 3, 3),
+        "wide": normal(5, 60_000),
+        "dense": normal(7, 150),
+    }
+    graph = """g (float[n, 4, 10, 10] image, int64[3] ids) => (float[n, 7] y, float[3, 4] rows,
+                                                              float[n, 6, 5, 60000] z) {
+        rows = Gather(table, ids)
+        maps = Conv<group = 2, strides = [2, 2], pads = [1, 1, 1, 1]>(image, filters)
+        z = MatMul(maps, wide)
+        flat = Flatten(maps)
+        y = Gemm<transB = 1>(flat, dense)
+    }"""
+    (tmp_path / "model.onnx").write_bytes(onnx_bytes(graph, **weights))
+    inputs = {"image": normal(2, 4, 10, 10), "ids": np.arange(3)}
+    assert count_work(tmp_path / "model.onnx", inputs) == Work(
+        flops=2 * (2 * 6 * 5 * 5 * 18 + 2 * 6 * 5 * 60_000 * 5 + 2 * 7 * 150),
+        weight_bytes=sum(weights[name].nbytes for name in ("filters", "wide", "dense")),
+    )
+
+
+@pytest.mark.parametrize(
+    ("actual", "error"),
+    [([2, -4], 0), ([3, -4], 0.25), ([np.nan, -4], np.inf), ([[2, -4]], np.inf)],
+)
+def test_error_is_relative_to_the_largest_value(actual, error):
+    right = np.array([2.0, -4.0])
+    assert relative_error([right, np.array(actual, float)], [right, right]) == error
+
+
+def compare(folder, *arguments):
+    np.savez(folder / "model.in.npz", x=normal(8, 4))
+    command = [sys.executable, ROOT / "bench" / "compare.py", "--models", folder, "--rounds", "2"]
+    return subprocess.run([*command, *arguments], capture_output=True, text=True, timeout=300)
+
+
+def test_the_report_has_every_figure(classifier, tmp_path):
+    result = compare(tmp_path, "--json", tmp_path / "report.json")
+    assert result.returncode == 0, result.stderr
+    for words in ("speed ratio", "geometric mean", "share of limit", "peak memory", "FMA peak"):
+        assert words in result.stdout
+    (model,) = json.loads((tmp_path / "report.json").read_text())["models"]
+    assert model["work"] == {"flops": 2 * 8 * 48 * (4 + 3), "weight_bytes": 4 * 48 * (4 + 3)}
+    assert model["startups"].keys() == {"graft_cold", "graft_warm", "onnxruntime"}
+
+
+def test_a_failing_model_fails_the_benchmark(classifier, tmp_path):
+    result = compare(tmp_path, "--set", "device=absent")
+    assert result.returncode == 1 and "absent" in result.stderr

@@ -1,0 +1,76 @@
+"""The code blocks of the README and the docs work as they are written.
+
+A page's blocks run in order, in a folder with the classifier as `model.onnx`, and `x.npy` and
+`in.npz` as inputs for it. A block in another language, such as `text`, is only for show.
+"""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from helpers import ROOT, normal
+
+PAGES = sorted([*ROOT.glob("README.md"), *ROOT.glob("docs/*.md")])
+# These build or install the project, which other tests cover.
+SETUP = re.compile(r"(git|cd|make|cmake|(\S*/)?pip|sudo|source)\b")
+
+
+def blocks(page, *languages):
+    found = re.findall(r"^```(\S*)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+    return [code for language, code in found if language in languages]
+
+
+def pages_with(*languages):
+    pages = [page for page in PAGES if blocks(page, *languages)]
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
+
+
+@pytest.fixture
+def run(page, classifier, tmp_path, request):
+    if "hf_hub_download" in page.read_text():
+        request.getfixturevalue("minilm")
+    np.save(tmp_path / "x.npy", normal(2, 4))
+    np.savez(tmp_path / "in.npz", x=normal(2, 4))
+    (tmp_path / ".venv").symlink_to(sys.prefix)
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    return lambda *command: subprocess.check_call(command, cwd=tmp_path, env=environment)
+
+
+@pages_with("sh", "bash")
+def test_shell(page, run):
+    lines = "".join(blocks(page, "sh", "bash")).replace("\\\n", "").splitlines()
+    targets = re.search(r"^\.PHONY:(.*)", (ROOT / "Makefile").read_text(), re.MULTILINE)[1].split()
+    assert {line.split()[1] for line in lines if line.startswith("make ")} <= set(targets)
+    run("bash", "-euxo", "pipefail", "-c", "\n".join(x for x in lines if not SETUP.match(x)))
+
+
+@pages_with("python")
+def test_python(page, run):
+    run(sys.executable, "-c", "\n".join(blocks(page, "python")))
+
+
+@pages_with("cpp")
+def test_cpp(page, run, installed, tmp_path):
+    """A block with a `main` is run. Any other is an excerpt, and must occur in the sources."""
+    flags = ["-std=c++20", f"-I{installed}/include", f"-L{installed}/lib", "-lgraft"]
+    files = [file for top in ("include", "src", "devices") for file in (ROOT / top).rglob("*.*")]
+    sources = "".join(file.read_text() for file in files).split()
+    for code in blocks(page, "cpp"):
+        if "int main(" in code:
+            (tmp_path / "block.cpp").write_text(code)
+            run("c++", "block.cpp", *flags, f"-Wl,-rpath,{installed}/lib", "-o", "block")
+            run("./block")
+        else:
+            assert " ".join(code.split()) in " ".join(sources)
+
+
+def test_every_option_is_documented(cli):
+    text = "".join(page.read_text() for page in PAGES)
+    names = [option["name"] for option in json.loads(cli("options", "--json").stdout)]
+    assert [name for name in names if f"`{name}`" not in text] == []
