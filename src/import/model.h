@@ -1,0 +1,34 @@
+// What every front end gives the engine.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "graft/graft.h"
+#include "ir/graph.h"
+
+namespace graft {
+
+/// A model that has been read and checked, but not yet fitted to any input sizes.
+class Model {
+ public:
+  virtual ~Model() = default;
+
+  /// Adds the model's nodes and outputs to `graph`, whose inputs are already there, in the order of
+  /// `inputs`. It is called again for sizes that fail the guards, and gives the same tensors as
+  /// large constants each time, so that their packed forms are shared.
+  virtual void translate(Graph& graph) const = 0;
+  /// Throws if a file that weights are mapped from has been overwritten.
+  virtual void check_unchanged() const = 0;
+
+  std::string name;  ///< For messages.
+  std::vector<Port> inputs, outputs;
+};
+
+/// Both refuse a malformed model, and list every op that cannot be translated.
+std::unique_ptr<Model> load_model(const std::string& path);
+std::unique_ptr<Model> load_model(std::span<const std::byte> bytes);
+
+}  // namespace graft

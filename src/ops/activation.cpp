@@ -1,0 +1,69 @@
+#include "ops/activation.h"
+
+#include <numbers>
+
+#include "ops/check.h"
+#include "ops/define.h"
+#include "ops/elementwise.h"
+
+namespace graft {
+namespace {
+
+struct Relu {
+  static Type infer(Symbols& /*symbols*/, const Type& x) { return x; }
+  static Value decompose(Value x) { return select(less(x, 0), 0, x); }
+};
+
+struct Clamp {
+  static Type infer(Symbols& symbols, const Type& x, const Type& low, const Type& high) {
+    for (const Type& limit : {low, high}) {
+      check::same_dtype(x, limit);
+      check::stretches_to(symbols, limit, x.shape);
+    }
+    return x;
+  }
+  static Value decompose(Value x, Value low, Value high) {
+    const Value raised = select(less(x, low), low, x);
+    return select(less(high, raised), high, raised);
+  }
+};
+
+struct OnFloats {
+  static Type infer(Symbols& /*symbols*/, const Type& x) {
+    check::floating(x);
+    return x;
+  }
+};
+
+struct Sigmoid {
+  static constexpr auto infer = OnFloats::infer;
+  static Value decompose(Value x) { return 1 / (1 + exp(-x)); }
+};
+
+struct Gelu {
+  int64_t approximate;
+
+  static constexpr auto infer = OnFloats::infer;
+  Value decompose(Value x) const {
+    using std::numbers::inv_sqrtpi, std::numbers::sqrt2;
+    const Value curve = approximate != 0 ? tanh((x + x * x * x * 0.044715) * (sqrt2 * inv_sqrtpi))
+                                         : erf(x * (1 / sqrt2));
+    return x * 0.5 * (1 + curve);
+  }
+};
+
+const Op relu_op = define<Relu>("relu", Op::Kind::composite);
+const Op clamp_op = define<Clamp>("clamp", Op::Kind::composite);
+const Op sigmoid_op = define<Sigmoid>("sigmoid", Op::Kind::composite);
+const Op gelu_op = define<Gelu>("gelu", Op::Kind::composite, "approximate");
+
+}  // namespace
+
+Value relu(Value x) { return apply_op(relu_op, {x}); }
+Value clamp(Value x, Value low, Value high) { return elementwise(clamp_op, {x, low, high}); }
+Value sigmoid(Value x) { return apply_op(sigmoid_op, {x}); }
+Value gelu(Value x, bool tanh_approximation) {
+  return apply_op(gelu_op, {x}, {int64_t{tanh_approximation ? 1 : 0}});
+}
+
+}  // namespace graft

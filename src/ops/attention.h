@@ -1,0 +1,21 @@
+// Scaled dot-product attention.
+#pragma once
+
+#include "ops/apply.h"
+
+namespace graft {
+
+/// softmax(select(keep, scale * q k', fill) + bias) v, for operands q [..., Q, D], k [..., K, D],
+/// v [..., K, E], bias and keep. The leading axes broadcast, and the last two operands broadcast
+/// to the scores, [..., Q, K].
+struct Attention {
+  static const Op op;
+  double scale;
+  double fill;
+  /// Whether a row of NaN weights, as when every key is masked, counts as zeros.
+  int64_t zero_nan;
+};
+
+Value attention(Value q, Value k, Value v, Value bias, Value keep, const Attention& how);
+
+}  // namespace graft

@@ -1,0 +1,117 @@
+// One row for each elementwise primitive: its meaning on reals and on integers, as a reference and
+// as kernel code, and on symbolic sizes if shapes are computed with it.
+#include "ops/elementwise.h"
+
+#include <cmath>
+
+#include "ops/pointwise.h"
+
+namespace graft {
+namespace {
+
+using Signature = Pointwise::Signature;
+
+Wide wrapping_product(Wide a, Wide b) {
+  return static_cast<int64_t>(static_cast<uint64_t>(a) * static_cast<uint64_t>(b));
+}
+
+Wide whole_power(Wide base, Wide exponent) {
+  if (exponent < 0 && base != 1 && base != -1) return 0;
+  Wide result = 1;
+  for (Wide left = exponent < 0 ? -exponent : exponent; left > 0; left /= 2) {
+    if (left % 2 == 1) result = wrapping_product(result, base);
+    base = wrapping_product(base, base);
+  }
+  return result;
+}
+
+Size truncated_quotient(Symbols& symbols, const Size& a, const Size& b) {
+  if (symbols.equal(b, 0)) return 0;
+  const int64_t sign_a = symbols.less_equal(0, a) ? 1 : -1;
+  const int64_t sign_b = symbols.less_equal(0, b) ? 1 : -1;
+  return floor_div(a * sign_a, b * sign_b) * sign_a * sign_b;
+}
+
+}  // namespace
+
+// clang-format off
+#define REAL(formula) \
+  [](double a, [[maybe_unused]] double b, [[maybe_unused]] double c) -> double { return formula; }
+#define WHOLE(formula) \
+  [](Wide a, [[maybe_unused]] Wide b, [[maybe_unused]] Wide c) -> Wide { return formula; }
+#define SIZES(formula) \
+  []([[maybe_unused]] Symbols& symbols, std::span<const Size> x) -> Size { return formula; }
+#define BOTH(formula, code) {REAL(formula), code}, {WHOLE(formula), code}
+
+namespace op {
+
+const Op copy = define_pointwise("copy", {Signature::unary, BOTH(a, "$a")});
+// The emitter writes conversions itself, as they depend on two types.
+const Op cast = define_pointwise("cast", {Signature::conversion, BOTH(a, ""), SIZES(x[0])});
+
+const Op neg = define_pointwise("neg", {Signature::unary, BOTH(-a, "-$a"), SIZES(-x[0])});
+const Op abs = define_pointwise("abs", {Signature::unary,
+    {REAL(std::abs(a)), "gk_abs_$T($a)"},
+    {WHOLE(a < 0 ? -a : a), "gk_select(gk_mask($a < 0), -$a, $a)"},
+    SIZES(symbols.max(x[0], -x[0]))});
+const Op sqrt = define_pointwise("sqrt", {Signature::unary, {REAL(std::sqrt(a)), "gk_sqrt_$T($a)"}});
+const Op exp = define_pointwise("exp", {Signature::unary, {REAL(std::exp(a)), "gk_exp_$T($a)"}});
+const Op erf = define_pointwise("erf", {Signature::unary, {REAL(std::erf(a)), "gk_erf_$T($a)"}});
+const Op tanh = define_pointwise("tanh", {Signature::unary, {REAL(std::tanh(a)), "gk_tanh_$T($a)"}});
+const Op log = define_pointwise("log", {Signature::unary,
+    {REAL(std::log(a)), "gk_each($T, __builtin_log$f($a[l]))"}});
+const Op sin = define_pointwise("sin", {Signature::unary,
+    {REAL(std::sin(a)), "gk_each($T, __builtin_sin$f($a[l]))"}});
+const Op cos = define_pointwise("cos", {Signature::unary,
+    {REAL(std::cos(a)), "gk_each($T, __builtin_cos$f($a[l]))"}});
+const Op floor = define_pointwise("floor", {Signature::unary,
+    {REAL(std::floor(a)), "gk_each($T, __builtin_floor$f($a[l]))"}});
+const Op ceil = define_pointwise("ceil", {Signature::unary,
+    {REAL(std::ceil(a)), "gk_each($T, __builtin_ceil$f($a[l]))"}});
+// Halves go to the even neighbour.
+const Op round = define_pointwise("round", {Signature::unary,
+    {REAL(std::nearbyint(a)), "gk_each($T, __builtin_nearbyint$f($a[l]))"}});
+
+const Op add = define_pointwise("add", {Signature::binary, BOTH(a + b, "$a + $b"), SIZES(x[0] + x[1])});
+const Op sub = define_pointwise("sub", {Signature::binary, BOTH(a - b, "$a - $b"), SIZES(x[0] - x[1])});
+const Op mul = define_pointwise("mul", {Signature::binary,
+    {REAL(a * b), "$a * $b"},
+    {WHOLE(wrapping_product(a, b)), "$a * $b"},
+    SIZES(x[0] * x[1])});
+const Op div = define_pointwise("div", {Signature::binary,
+    {REAL(a / b), "$a / $b"},
+    {WHOLE(b == 0 ? 0 : a / b), "gk_each($T, gk_quotient($a[l], $b[l]))"},
+    SIZES(truncated_quotient(symbols, x[0], x[1]))});
+const Op rem = define_pointwise("rem", {Signature::binary,
+    {REAL(std::fmod(a, b)), "gk_each($T, __builtin_fmod$f($a[l], $b[l]))"},
+    {WHOLE(b == 0 ? a : a % b), "gk_each($T, $a[l] - $b[l] * gk_quotient($a[l], $b[l]))"},
+    SIZES(x[0] - x[1] * truncated_quotient(symbols, x[0], x[1]))});
+const Op pow = define_pointwise("pow", {Signature::binary,
+    {REAL(std::pow(a, b)), "gk_each($T, __builtin_pow$f($a[l], $b[l]))"},
+    {WHOLE(whole_power(a, b)), "gk_each($T, gk_power($a[l], $b[l]))"}});
+const Op maximum = define_pointwise("maximum", {Signature::binary,
+    {REAL(a > b || std::isnan(a) ? a : b), "gk_max($a, $b)"},
+    {WHOLE(a > b ? a : b), "gk_max($a, $b)"},
+    SIZES(symbols.max(x[0], x[1]))});
+const Op minimum = define_pointwise("minimum", {Signature::binary,
+    {REAL(a < b || std::isnan(a) ? a : b), "gk_min($a, $b)"},
+    {WHOLE(a < b ? a : b), "gk_min($a, $b)"},
+    SIZES(symbols.min(x[0], x[1]))});
+
+const Op bit_and = define_pointwise("and", {Signature::binary, {}, {WHOLE(a & b), "$a & $b"}});
+const Op bit_or = define_pointwise("or", {Signature::binary, {}, {WHOLE(a | b), "$a | $b"}});
+const Op bit_xor = define_pointwise("xor", {Signature::binary, {}, {WHOLE(a ^ b), "$a ^ $b"}});
+
+const Op equal = define_pointwise("equal", {Signature::comparison,
+    BOTH(a == b, "gk_mask($a == $b)"), SIZES(symbols.equal(x[0], x[1]))});
+const Op less = define_pointwise("less", {Signature::comparison,
+    BOTH(a < b, "gk_mask($a < $b)"), SIZES(symbols.less(x[0], x[1]))});
+const Op less_equal = define_pointwise("less_equal", {Signature::comparison,
+    BOTH(a <= b, "gk_mask($a <= $b)"), SIZES(symbols.less_equal(x[0], x[1]))});
+const Op select = define_pointwise("select", {Signature::selection,
+    BOTH(a != 0 ? b : c, "gk_select($a, $b, $c)"), SIZES(x[0] != 0 ? x[1] : x[2])});
+
+}  // namespace op
+// clang-format on
+
+}  // namespace graft

@@ -1,0 +1,103 @@
+#include "ops/norm.h"
+
+#include "ops/check.h"
+#include "ops/define.h"
+#include "ops/elementwise.h"
+#include "ops/movement.h"
+#include "ops/reduce.h"
+
+namespace graft {
+namespace {
+
+struct SoftmaxOp : Softmax {
+  Type infer(Symbols& /*symbols*/, const Type& x) const {
+    check::floating(x);
+    check::axis_of(x, axis);
+    return x;
+  }
+  Value decompose(Value x) const {
+    const Value e = exp(x - max(x, {axis}));
+    return e * (1 / sum(e, {axis}));
+  }
+};
+
+struct LogSoftmax : SoftmaxOp {
+  Value decompose(Value x) const {
+    const Value shifted = x - max(x, {axis});
+    return shifted - log(sum(exp(shifted), {axis}));
+  }
+};
+
+struct LayerNorm {
+  int64_t axis;
+  double epsilon;
+
+  Type infer(Symbols& symbols, const Type& x, const Type& scale, const Type& bias) const {
+    check::floating(x);
+    check::axis_of(x, axis);
+    for (const Type& operand : {scale, bias}) {
+      check::same_dtype(x, operand);
+      check::stretches_to(symbols, operand, x.shape);
+    }
+    return x;
+  }
+  Value decompose(Value x, Value scale, Value bias) const {
+    Ints axes;
+    for (int64_t i = axis; i < x.rank(); ++i) axes.push_back(i);
+    const Value centred = x - mean(x, axes);
+    return centred * (1 / sqrt(mean(centred * centred, axes) + epsilon)) * scale + bias;
+  }
+};
+
+struct BatchNormOp : BatchNorm {
+  static Type infer(Symbols& symbols, const Type& x, const Type& scale, const Type& bias,
+                    const Type& mean, const Type& variance) {
+    check::floating(x);
+    check::rank_at_least(x, 2);
+    for (const Type& operand : {scale, bias, mean, variance}) {
+      check::same_dtype(x, operand);
+      if (operand.rank() != 1 || !symbols.equal(operand.dim(0), x.dim(1)))
+        throw bad_input("{} does not have one number for each channel of {}", operand, x);
+    }
+    return x;
+  }
+  Value decompose(Value x, Value scale, Value bias, Value mean, Value variance) const {
+    const auto [factor, offset] = affine(scale, bias, mean, variance, x.rank());
+    return x * factor + offset;
+  }
+};
+
+const Op log_softmax_op = define<LogSoftmax>("log_softmax", Op::Kind::composite, "axis");
+const Op layer_norm_op = define<LayerNorm>("layer_norm", Op::Kind::composite, "axis", "epsilon");
+
+}  // namespace
+
+const Op Softmax::op = define<SoftmaxOp>("softmax", Op::Kind::composite, "axis");
+const Op BatchNorm::op = define<BatchNormOp>("batch_norm", Op::Kind::composite, "epsilon");
+
+std::pair<Value, Value> BatchNorm::affine(Value scale, Value bias, Value mean, Value variance,
+                                          int rank) const {
+  Shape shape(static_cast<size_t>(rank) - 1, 1);
+  shape[0] = scale.dim(0);
+  const Value factor = scale / sqrt(variance + epsilon);
+  return {reshape(factor, shape), reshape(bias - mean * factor, shape)};
+}
+
+Value softmax(Value x, int64_t axis) {
+  return apply_op(Softmax::op, {x}, {int64_t{normal_axis(axis, x.rank())}});
+}
+
+Value log_softmax(Value x, int64_t axis) {
+  return apply_op(log_softmax_op, {x}, {int64_t{normal_axis(axis, x.rank())}});
+}
+
+Value layer_norm(Value x, Value scale, Value bias, int64_t axis, double epsilon) {
+  return elementwise(layer_norm_op, {x, scale, bias},
+                     {int64_t{normal_axis(axis, x.rank())}, epsilon});
+}
+
+Value batch_norm(Value x, Value scale, Value bias, Value mean, Value variance, double epsilon) {
+  return apply_op(BatchNorm::op, {x, scale, bias, mean, variance}, {epsilon});
+}
+
+}  // namespace graft
