@@ -1,0 +1,54 @@
+// Opens a model, and tells the files that users mistake for one from the real thing.
+#include "import/model.h"
+
+#include <optional>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "import/lfs.h"
+#include "import/onnx/load.h"
+
+namespace graft {
+namespace {
+
+struct Mistake {
+  std::string_view signature, what, remedy;
+};
+
+constexpr Mistake mistakes[] = {
+    {lfs_signature, "a Git LFS pointer", lfs_remedy},
+    {"<!DOCTYPE", "a web page", "download the file itself, not the page that shows it"},
+    {"<!doctype", "a web page", "download the file itself, not the page that shows it"},
+    {"PK\3\4", "a zip archive",
+     "unpack it; or, if it is a PyTorch checkpoint, export the model with torch.onnx.export"},
+    {"\x1f\x8b", "a gzip archive", "unpack it"},
+};
+
+std::unique_ptr<Model> load(std::shared_ptr<const FileBytes> file,
+                            const std::optional<std::string>& path) {
+  const std::string name = path.value_or("the model");
+  try {
+    if (file->bytes().empty()) throw bad_input("it is empty").remedy("download or export it again");
+    for (const Mistake& mistake : mistakes)
+      if (file->bytes().starts_with(mistake.signature))
+        throw bad_input("it is {}, not an ONNX model", mistake.what)
+            .remedy(std::string(mistake.remedy));
+    std::unique_ptr<Model> model = onnx::load(std::move(file), path);
+    model->name = name;
+    return model;
+  } catch (const Error& error) {
+    throw error.at(name);
+  }
+}
+
+}  // namespace
+
+std::unique_ptr<Model> load_model(const std::string& path) {
+  return load(FileBytes::open(path), path);
+}
+
+std::unique_ptr<Model> load_model(std::span<const std::byte> bytes) {
+  return load(FileBytes::copy_of({reinterpret_cast<const char*>(bytes.data()), bytes.size()}), {});
+}
+
+}  // namespace graft

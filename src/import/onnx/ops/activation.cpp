@@ -1,0 +1,106 @@
+// Activations, and the softmax family.
+#include "ops/activation.h"
+
+#include "import/onnx/ops/common.h"
+#include "ops/norm.h"
+#include "ops/reduce.h"
+
+namespace graft::onnx {
+namespace {
+
+Value gaussian(Call& c) { return gelu(c[0], c.choice("approximate", {"none", "tanh"}) == "tanh"); }
+
+Value swish(Call& c) {
+  const double alpha = c.real("alpha", 1);
+  return c[0] * sigmoid(alpha == 1 ? c[0] : c[0] * alpha);
+}
+
+Value leaky(Value x, Operand slope) { return select(less(x, 0), x * slope, x); }
+
+Value hard_sigmoid(Value x, double alpha, double beta) {
+  return clamp(x * alpha + beta, scalar_like(x, 0), scalar_like(x, 1));
+}
+
+Value exponential(Value x, double alpha) { return select(less(x, 0), alpha * exp_minus_one(x), x); }
+
+Value elu(Call& c, Value x) { return exponential(x, c.real("alpha", 1)); }
+
+Value selu(Call& c, Value x) {
+  return c.real("gamma", 1.05070102214813232) *
+         exponential(x, c.real("alpha", 1.67326319217681885));
+}
+
+Value celu(Call& c, Value x) {
+  const double alpha = c.real("alpha", 1);
+  return select(less(x, 0), alpha * exp_minus_one(x / alpha), x);
+}
+
+Value softplus(Call& /*c*/, Value x) { return relu(x) + log_one_plus(exp(-abs(x))); }
+Value mish(Call& c, Value x) { return x * tanh(softplus(c, x)); }
+
+Value shrink(Call& c) {
+  const Value x = is_float(c[0].dtype()) ? c[0] : cast(c[0], DType::f64);
+  const double bias = c.real("bias", 0);
+  const double limit = c.real("lambd", 0.5);
+  return cast(select(less(x, -limit), x + bias, select(less(limit, x), x - bias, 0)), c[0].dtype());
+}
+
+Value dropout_mask(Call& c) {
+  return broadcast(scalar(c.graph(), c.opset() < 10 ? c[0].dtype() : DType::boolean, 1),
+                   c[0].shape());
+}
+
+Values dropout(Call& c) {
+  c.ignore("ratio");
+  c.ignore("seed");
+  c.ignore(1);
+  if (c.has(2) && c.number(2) != 0 && !(c.has(1) && c.number(1) == 0))
+    throw unsupported("training_mode").remedy("export the model in evaluation mode");
+  return c.wants_output(1) ? Values{c[0], dropout_mask(c)} : Values{c[0]};
+}
+
+Value hardmax(Value x, int64_t axis) {
+  return cast(equal(positions(x, axis), position_of(op::reduce_max, x, axis, false)), x.dtype());
+}
+
+/// Before opset 13, these work on `axis` and all the axes after it, as one.
+template <Value function(Value, int64_t)>
+Value over_axis(Call& c) {
+  const Value x = c[0];
+  if (c.opset() >= 13) return function(x, c.integer("axis", -1));
+  const int axis = normal_axis(c.integer("axis", 1), x.rank());
+  const Value rows = reshape(x, joined(dims(x, 0, axis), {product(dims(x, axis, x.rank()))}));
+  return reshape(function(rows, axis), x.shape());
+}
+
+constexpr Translator table[] = {
+    {"Celu", in_floats<celu>},
+    {"Dropout", dropout, 7},
+    {"Elu", in_floats<elu>},
+    {"GeGLU", [](Call& c) { return gaussian(c) * c[1]; }},
+    {"Gelu", gaussian},
+    {"HardSigmoid",
+     [](Call& c) { return hard_sigmoid(c[0], c.real("alpha", 0.2), c.real("beta", 0.5)); }},
+    {"HardSwish", [](Call& c) { return c[0] * hard_sigmoid(c[0], 1.0 / 6, 0.5); }},
+    {"Hardmax", over_axis<hardmax>},
+    {"LeakyRelu", [](Call& c) { return leaky(c[0], c.real("alpha", 0.01)); }},
+    {"LogSoftmax", over_axis<log_softmax>},
+    {"Mish", in_floats<mish>},
+    {"PRelu", [](Call& c) { return leaky(c[0], c[1]); }, 7},
+    {"Relu", [](Call& c) { return relu(c[0]); }},
+    {"Selu", in_floats<selu>, 6},
+    {"Shrink", shrink},
+    {"Sigmoid", [](Call& c) { return sigmoid(c[0]); }},
+    {"Softmax", over_axis<softmax>},
+    {"Softplus", in_floats<softplus>},
+    {"Softsign", [](Call& c) { return c[0] / (1 + abs(c[0])); }},
+    {"SwiGLU", [](Call& c) { return swish(c) * c[1]; }},
+    {"Swish", swish},
+    {"ThresholdedRelu", [](Call& c) { return select(less(c.real("alpha", 1), c[0]), c[0], 0); }},
+};
+
+}  // namespace
+
+Translators activation_ops() { return table; }
+
+}  // namespace graft::onnx

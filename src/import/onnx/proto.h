@@ -1,0 +1,80 @@
+// The parts of onnx.proto that inference needs, as plain structs.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "graft/graft.h"
+#include "ir/graph.h"
+
+namespace graft::onnx {
+
+/// A tensor as the file holds it. The views point into the file.
+struct StoredTensor {
+  struct External {
+    std::string location, offset, length;
+  };
+
+  std::string name;
+  Ints shape;
+  int64_t element_type = 0;
+  std::optional<std::string_view> raw;
+  std::vector<std::string_view> floats, doubles;  ///< Runs of elements.
+  Ints integers;                                  ///< Also booleans, and the bits of halves.
+  std::optional<External> external;
+};
+
+/// Stored until the model is known to be worth loading, and then read.
+struct TensorProto {
+  StoredTensor stored;
+  Tensor tensor;
+};
+
+struct GraphProto;
+
+struct Attribute {
+  /// The numbers are those of onnx.proto, which has more.
+  enum class Kind : int64_t { none, real, integer, text, tensor, graph, reals, integers };
+
+  std::string name;
+  Kind kind = Kind::none;
+  Ints integers;
+  std::vector<double> reals;
+  std::string text;
+  std::unique_ptr<TensorProto> tensor;
+  std::unique_ptr<GraphProto> graph;
+};
+
+struct NodeProto {
+  /// Outside the standard domain, the op is "domain.Name".
+  std::shared_ptr<const Origin> origin;
+  /// An empty name stands for one that is left out.
+  std::vector<std::string> inputs, outputs;
+  std::vector<Attribute> attributes;
+};
+
+struct ValueInfo {
+  Port port;  ///< All but its element type.
+  int64_t element_type = 0;
+  bool is_container = false;  ///< A sequence, a map, an optional or a sparse tensor.
+};
+
+struct GraphProto {
+  std::vector<NodeProto> nodes;
+  std::vector<TensorProto> initializers;
+  std::vector<ValueInfo> inputs, outputs;
+};
+
+struct ModelProto {
+  GraphProto graph;
+  int64_t opset = 0;  ///< Of the standard domain; 0 if the model does not use it.
+  bool has_functions = false;
+};
+
+/// Refuses bytes that are truncated, damaged or not ONNX. Skips over the weights unread.
+ModelProto decode(std::string_view bytes);
+
+}  // namespace graft::onnx
