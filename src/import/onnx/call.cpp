@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "import/onnx/tensors.h"
 #include "import/onnx/translate.h"
 #include "ops/movement.h"
 
@@ -92,15 +93,19 @@ bool Call::has(std::string_view attribute) const {
   return std::ranges::find(node_.attributes, attribute, &Attribute::name) != node_.attributes.end();
 }
 
-const Attribute& Call::read(std::string_view name, Kind kind, std::string_view described) {
+const Attribute& Call::read(std::string_view name) {
   const auto found = std::ranges::find(node_.attributes, name, &Attribute::name);
   if (found == node_.attributes.end())
     throw malformed(bad_input("its attribute '{}' is missing", name));
-  if (found->kind != kind || (kind == Kind::tensor && !found->tensor) ||
-      (kind == Kind::graph && !found->graph))
-    throw malformed(bad_input("its attribute '{}' must be {}", name, described));
   attributes_read_[found - node_.attributes.begin()] = true;
   return *found;
+}
+
+const Attribute& Call::read(std::string_view name, Kind kind, std::string_view described) {
+  const Attribute& attribute = read(name);
+  if (attribute.kind != kind || (kind == Kind::graph && !attribute.graph))
+    throw malformed(bad_input("its attribute '{}' must be {}", name, described));
+  return attribute;
 }
 
 int64_t Call::integer(std::string_view attribute, std::optional<int64_t> fallback) {
@@ -140,8 +145,9 @@ std::string_view Call::choice(std::string_view attribute,
   return chosen;
 }
 
-const Tensor& Call::tensor(std::string_view attribute) {
-  return read(attribute, Kind::tensor, "a tensor").tensor->tensor;
+Tensor Call::tensor(std::string_view attribute) {
+  if (std::optional<Tensor> tensor = as_tensor(read(attribute))) return std::move(*tensor);
+  throw malformed(bad_input("its attribute '{}' must be a tensor", attribute));
 }
 
 Values Call::inlined(std::string_view attribute) {

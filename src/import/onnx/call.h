@@ -53,7 +53,8 @@ class Call {
   /// The first of the choices is the default.
   std::string_view choice(std::string_view attribute,
                           std::initializer_list<std::string_view> choices);
-  const Tensor& tensor(std::string_view attribute);
+  /// A number, or a list of them, is a tensor too.
+  Tensor tensor(std::string_view attribute);
   /// Translates a subgraph that has no inputs, and gives its outputs.
   Values inlined(std::string_view attribute);
 
@@ -70,6 +71,7 @@ class Call {
   void check_all_read() const;
 
  private:
+  const Attribute& read(std::string_view name);
   const Attribute& read(std::string_view name, Attribute::Kind kind, std::string_view described);
 
   const NodeProto& node_;

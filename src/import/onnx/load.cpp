@@ -66,8 +66,15 @@ void read_tensors(GraphProto& graph, Weights& weights) {
   };
   for (TensorProto& weight : graph.initializers) read(weight, {"initializer", weight.stored.name});
   for (NodeProto& node : graph.nodes)
-    for (Attribute& attribute : node.attributes)
-      if (attribute.tensor) read(*attribute.tensor, *node.origin);
+    for (Attribute& attribute : node.attributes) {
+      if (attribute.tensor) {
+        read(*attribute.tensor, *node.origin);
+      } else if (std::ssize(attribute.integers) + std::ssize(attribute.reals) > small_count) {
+        // A large constant is known by its address, so every translation must get the same one.
+        if (const std::optional<Tensor> list = as_tensor(attribute))
+          attribute.tensor = std::make_unique<TensorProto>(TensorProto{.tensor = *list});
+      }
+    }
 }
 
 Port port_of(const ValueInfo& info, std::string_view role) try {

@@ -117,6 +117,18 @@ DType dtype_of(int64_t element_type) {
           "of 16 or more");
 }
 
+std::optional<Tensor> as_tensor(const Attribute& attribute) {
+  using Kind = Attribute::Kind;
+  const auto& [name, kind, integers, reals, text, stored, graph] = attribute;
+  if (stored) return stored->tensor;
+  if (kind == Kind::integer) return tensor_of_integers(DType::i64, {}, {integers.back()});
+  if (kind == Kind::integers)
+    return tensor_of_integers(DType::i64, {std::ssize(integers)}, integers);
+  if (kind == Kind::real) return tensor_of(DType::f32, {}, {reals.back()});
+  if (kind == Kind::reals) return tensor_of(DType::f32, {std::ssize(reals)}, reals);
+  return std::nullopt;
+}
+
 Weights::Weights(std::shared_ptr<const FileBytes> model, std::optional<std::string> path)
     : model_(std::move(model)), path_(std::move(path)) {}
 

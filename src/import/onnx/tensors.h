@@ -14,6 +14,9 @@ namespace graft::onnx {
 /// Refuses, by name, an ONNX element type that the engine lacks.
 DType dtype_of(int64_t element_type);
 
+/// The tensor that an attribute holds, or that its numbers make. Empty for any other kind.
+std::optional<Tensor> as_tensor(const Attribute& attribute);
+
 /// A model's file, and those of its external data.
 class Weights {
  public:

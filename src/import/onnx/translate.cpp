@@ -11,7 +11,8 @@ namespace graft::onnx {
 const Translator* find_translator(std::string_view op) {
   for (const Translators family :
        {math_ops(), activation_ops(), constant_ops(), shape_ops(), slicing_ops(), indexing_ops(),
-        reduction_ops(), norm_ops(), linear_ops(), window_ops(), resize_ops(), control_ops()})
+        reduction_ops(), norm_ops(), linear_ops(), window_ops(), resize_ops(), attention_ops(),
+        control_ops()})
     for (const Translator& translator : family)
       if (translator.op == op) return &translator;
   return nullptr;

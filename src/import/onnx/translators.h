@@ -36,6 +36,7 @@ class Translator {
 using Translators = std::span<const Translator>;
 
 Translators activation_ops();
+Translators attention_ops();
 Translators constant_ops();
 Translators control_ops();
 Translators indexing_ops();

@@ -8,7 +8,9 @@
 namespace graft::onnx {
 namespace {
 
-Value gaussian(Call& c) { return gelu(c[0], c.choice("approximate", {"none", "tanh"}) == "tanh"); }
+Value gaussian(Call& c, Value x) {
+  return gelu(x, c.choice("approximate", {"none", "tanh"}) == "tanh");
+}
 
 Value swish(Call& c) {
   const double alpha = c.real("alpha", 1);
@@ -65,8 +67,7 @@ Value hardmax(Value x, int64_t axis) {
 
 /// Before opset 13, these work on `axis` and all the axes after it, as one.
 template <Value function(Value, int64_t)>
-Value over_axis(Call& c) {
-  const Value x = c[0];
+Value over_axis(Call& c, Value x) {
   if (c.opset() >= 13) return function(x, c.integer("axis", -1));
   const int axis = normal_axis(c.integer("axis", 1), x.rank());
   const Value rows = reshape(x, joined(dims(x, 0, axis), {product(dims(x, axis, x.rank()))}));
@@ -77,21 +78,21 @@ constexpr Translator table[] = {
     {"Celu", in_floats<celu>},
     {"Dropout", dropout, 7},
     {"Elu", in_floats<elu>},
-    {"GeGLU", [](Call& c) { return gaussian(c) * c[1]; }},
-    {"Gelu", gaussian},
+    {"GeGLU", [](Call& c) { return in_floats<gaussian>(c) * c[1]; }},
+    {"Gelu", in_floats<gaussian>},
     {"HardSigmoid",
      [](Call& c) { return hard_sigmoid(c[0], c.real("alpha", 0.2), c.real("beta", 0.5)); }},
     {"HardSwish", [](Call& c) { return c[0] * hard_sigmoid(c[0], 1.0 / 6, 0.5); }},
-    {"Hardmax", over_axis<hardmax>},
+    {"Hardmax", in_floats<over_axis<hardmax>>},
     {"LeakyRelu", [](Call& c) { return leaky(c[0], c.real("alpha", 0.01)); }},
-    {"LogSoftmax", over_axis<log_softmax>},
+    {"LogSoftmax", in_floats<over_axis<log_softmax>>},
     {"Mish", in_floats<mish>},
     {"PRelu", [](Call& c) { return leaky(c[0], c[1]); }, 7},
     {"Relu", [](Call& c) { return relu(c[0]); }},
     {"Selu", in_floats<selu>, 6},
     {"Shrink", shrink},
     {"Sigmoid", [](Call& c) { return sigmoid(c[0]); }},
-    {"Softmax", over_axis<softmax>},
+    {"Softmax", [](Call& c) { return over_axis<softmax>(c, c[0]); }},
     {"Softplus", in_floats<softplus>},
     {"Softsign", [](Call& c) { return c[0] / (1 + abs(c[0])); }},
     {"SwiGLU", [](Call& c) { return swish(c) * c[1]; }},

@@ -68,6 +68,8 @@ Value log_one_plus(Value x);
 Value exp_minus_one(Value x);
 /// The index of the first or last element that `extreme`, a reduction, picks on `axis`.
 Value position_of(const Op& extreme, Value x, int64_t axis, bool last);
+/// Has each element of `axis` come `times` in a row.
+Value repeat_each(Value x, int axis, const Size& times);
 /// Pads each axis with `fill`, and crops it where an amount is negative.
 Value pad_or_crop(Value x, Value fill, const Shape& before, const Shape& after);
 

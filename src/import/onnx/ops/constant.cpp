@@ -8,16 +8,8 @@ namespace graft::onnx {
 namespace {
 
 Tensor constant(Call& c) {
-  if (c.has("value_int")) return tensor_of_integers(DType::i64, {}, {c.integer("value_int")});
-  if (c.has("value_float")) return tensor_of(DType::f32, {}, {c.real("value_float")});
-  if (c.has("value_ints")) {
-    const Ints numbers = c.integers("value_ints");
-    return tensor_of_integers(DType::i64, {std::ssize(numbers)}, numbers);
-  }
-  if (c.has("value_floats")) {
-    const std::vector<double> numbers = c.reals("value_floats");
-    return tensor_of(DType::f32, {std::ssize(numbers)}, numbers);
-  }
+  for (const std::string_view name : {"value_int", "value_ints", "value_float", "value_floats"})
+    if (c.has(name)) return c.tensor(name);
   if (!c.has("value")) c.check_all_read();  // Names the kind of value that it has instead.
   return c.tensor("value");
 }

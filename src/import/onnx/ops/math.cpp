@@ -70,6 +70,14 @@ Value sign(Call& c) {
   return select(less(0, x), 1, select(less(x, 0), -1, x));
 }
 
+Value shift_bits(Call& c) {
+  // The factor wraps to 0 once every bit is shifted out, and dividing by 0 gives 0.
+  const Value factor = pow(2, c[1]);
+  if (!c.has("direction")) throw bad_input("its attribute 'direction' is missing");
+  if (c.choice("direction", {"LEFT", "RIGHT"}) == "LEFT") return c[0] * factor;
+  return select(less(c[0], 0), ~(~c[0] / factor), c[0] / factor);
+}
+
 Value is_infinite(Call& c) {
   const Value x = c[0];
   check::floating(x.type());
@@ -82,8 +90,6 @@ Value is_infinite(Call& c) {
 Value tangent(Call& /*c*/, Value x) {
   return elementwise(op::sin, {x}) / elementwise(op::cos, {x});
 }
-
-Value with_sign_of(Value x, Value magnitude) { return select(less(x, 0), -magnitude, magnitude); }
 
 /// exp(|x|) / 2, which is finite for a little longer than exp(|x|).
 Value half_exp(Value x) {
@@ -99,8 +105,9 @@ constexpr double large = 0x1p28;
 
 Value area_sine(Call& /*c*/, Value x) {
   const Value a = abs(x);
-  return with_sign_of(x, select(less(large, a), log(a) + std::numbers::ln2,
-                                log_one_plus(a + a * a / (1 + sqrt(a * a + 1)))));
+  const Value magnitude = select(less(large, a), log(a) + std::numbers::ln2,
+                                 log_one_plus(a + a * a / (1 + sqrt(a * a + 1))));
+  return select(less(x, 0), -magnitude, magnitude);
 }
 
 Value area_cosine(Call& /*c*/, Value x) {
@@ -128,6 +135,7 @@ constexpr Translator table[] = {
     {"And", binary<op::bit_and>},
     {"Asinh", in_floats<area_sine>},
     {"Atanh", in_floats<area_tangent>},
+    {"BitShift", shift_bits},
     {"BitwiseAnd", binary<op::bit_and>},
     {"BitwiseNot", [](Call& c) { return ~c[0]; }},
     {"BitwiseOr", binary<op::bit_or>},

@@ -4,6 +4,16 @@
 #include "import/onnx/ops/common.h"
 
 namespace graft::onnx {
+
+Value repeat_each(Value x, int axis, const Size& times) {
+  if (times == 1) return x;
+  Shape stretched = x.shape();
+  stretched.insert(stretched.begin() + axis + 1, times);
+  Shape merged = x.shape();
+  merged[axis] = merged[axis] * times;
+  return reshape(broadcast(unsqueeze(x, {axis + 1}), stretched), merged);
+}
+
 namespace {
 
 Value reshape_to(Call& c) {

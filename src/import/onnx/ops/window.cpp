@@ -156,10 +156,25 @@ Value mean_pool(Call& c, Value x) {
   return average_pool(x, pool_of(c), c.flag("count_include_pad"));
 }
 
-Value global_lp_pool(Call& c, Value x) {
+/// Unlike a mean, a sum is the same whether a window overhangs or meets more zeros.
+Value window_sums(Call& c, Value x) {
+  Pool how = pool_of(c);
+  const Shape shape = average_pool(x, how, true).shape();
+  for (size_t i = 0; i < how.after.size() && how.ceil != 0; ++i)
+    how.after[i] = how.after[i] + how.strides[i] - 1;
+  how.ceil = 0;
+  const Value means =
+      slice(average_pool(x, how, true), Shape(shape.size(), 0), shape, Ints(shape.size(), 1));
+  return means * static_cast<double>(count_of(how.kernel));
+}
+
+Value image_sum(Call& /*c*/, Value x) { return sum(x, image_axes(x)); }
+
+template <Value total(Call&, Value)>
+Value lp_pool(Call& c, Value x) {
   const auto p = static_cast<double>(c.integer("p", 2));
   if (p < 1) throw bad_input("p must be positive, not {}", p);
-  return p == 2 ? sqrt(sum(x * x, image_axes(x))) : pow(sum(pow(abs(x), p), image_axes(x)), 1 / p);
+  return p == 2 ? sqrt(total(c, x * x)) : pow(total(c, pow(abs(x), p)), 1 / p);
 }
 
 constexpr Translator table[] = {
@@ -167,8 +182,9 @@ constexpr Translator table[] = {
     {"Conv", convolution},
     {"ConvTranspose", transposed_convolution},
     {"GlobalAveragePool", [](Call& c) { return mean(c[0], image_axes(c[0])); }},
-    {"GlobalLpPool", in_floats<global_lp_pool>},
+    {"GlobalLpPool", in_floats<lp_pool<image_sum>>},
     {"GlobalMaxPool", [](Call& c) { return max(c[0], image_axes(c[0])); }},
+    {"LpPool", in_floats<lp_pool<window_sums>>},
     {"MaxPool", maximum_pool},
 };
 
