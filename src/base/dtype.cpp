@@ -155,9 +155,15 @@ Wide highest(DType dtype) {
   return (Wide{1} << (bits(dtype) - (is_signed_integer(dtype) ? 1 : 0))) - 1;
 }
 
-void read_elements(DType dtype, const void* from, std::span<double> to) { read_as(dtype, from, to); }
+void read_elements(DType dtype, const void* from, std::span<double> to) {
+  read_as(dtype, from, to);
+}
 void read_elements(DType dtype, const void* from, std::span<Wide> to) { read_as(dtype, from, to); }
-void write_elements(DType dtype, void* to, std::span<const double> from) { write_as(dtype, to, from); }
-void write_elements(DType dtype, void* to, std::span<const Wide> from) { write_as(dtype, to, from); }
+void write_elements(DType dtype, void* to, std::span<const double> from) {
+  write_as(dtype, to, from);
+}
+void write_elements(DType dtype, void* to, std::span<const Wide> from) {
+  write_as(dtype, to, from);
+}
 
 }  // namespace graft

@@ -22,7 +22,8 @@ void before_fork() {
 void after_fork() { delays = 0; }
 
 void begin_delay() {
-  [[maybe_unused]] static const int registered = pthread_atfork(before_fork, after_fork, after_fork);
+  [[maybe_unused]] static const int registered =
+      pthread_atfork(before_fork, after_fork, after_fork);
   for (;;) {
     int count = delays;
     if (count < 0) {

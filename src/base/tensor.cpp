@@ -148,7 +148,8 @@ void copy_strided(const Strided& to, const Strided& from, const Ints& shape) {
   std::vector<Axis> axes = walk_order(to, from, shape);
   if (axes.back().from != 1) {
     // Pair the axis that is contiguous in the source with the one that is in the target.
-    const auto dense = std::find_if(axes.begin(), axes.end() - 1, [](Axis a) { return a.from == 1; });
+    const auto dense =
+        std::find_if(axes.begin(), axes.end() - 1, [](Axis a) { return a.from == 1; });
     if (dense != axes.end() - 1) std::rotate(dense, dense + 1, axes.end() - 1);
   }
   const auto bytes = static_cast<int64_t>(element_bytes(to.tensor.dtype()));

@@ -22,4 +22,7 @@ std::vector<CatalogEntry> list_devices(const Settings& settings);
 /// The engine's options, then those of every plugin that loads.
 std::vector<OptionSpec> list_options(const Settings& settings);
 
+/// Refuses a `PLUGIN.NAME` that neither the chosen device nor any installed plugin has.
+void check_plugin_options(const Settings& settings);
+
 }  // namespace graft

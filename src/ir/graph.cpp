@@ -93,6 +93,13 @@ Values Node::results() const {
   return values;
 }
 
+uint64_t Node::signature() const {
+  uint64_t mixed = hash_mix(hash_bytes(op->name), hash_of(attrs));
+  for (const Value operand : operands)
+    mixed = hash_mix(hash_mix(mixed, hash_of(operand.dtype())), hash_of(operand.shape()));
+  return mixed;
+}
+
 std::string Node::label() const {
   return origins.empty() ? sformat("{} %{}", op->name, id) : origins.front()->str();
 }

@@ -74,6 +74,8 @@ struct Node {
   }
   const Type& type() const { return types[0]; }
   Values results() const;
+  /// A hash of the op, its attributes and its operands' types, without their layouts.
+  uint64_t signature() const;
   /// "Conv 'stem'", in the user's words if there are any.
   std::string label() const;
 };

@@ -10,11 +10,6 @@
 namespace graft {
 namespace {
 
-Error out_of_range(const Size& index, const Size& size) {
-  return bad_input("the index {} is out of range for an axis of size {}", index, size)
-      .remedy("check the values of the inputs");
-}
-
 struct GatherOp : Gather {
   Type infer(Symbols& symbols, const Type& x, const Type& indices) const {
     check::axis_of(x, axis);
@@ -55,6 +50,11 @@ struct GatherOp : Gather {
 }  // namespace
 
 const Op Gather::op = define<GatherOp>("gather", Op::Kind::gather, "axis");
+
+Error out_of_range(const Size& index, const Size& size) {
+  return bad_input("the index {} is out of range for an axis of size {}", index, size)
+      .remedy("check the values of the inputs");
+}
 
 Value gather(Value x, Value indices, int64_t axis) {
   return apply_op(Gather::op, {x, indices}, {int64_t{normal_axis(axis, x.rank())}});

@@ -12,6 +12,8 @@ struct Gather {
   int64_t axis;
 };
 
+Error out_of_range(const Size& index, const Size& size);
+
 Value gather(Value x, Value indices, int64_t axis);
 
 /// NumPy's `take`: the axes of `indices` take the place of `axis`.

@@ -1,0 +1,47 @@
+// From C source to code that can be called.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "graft/plugin.h"
+
+namespace graft::cpu {
+
+/// Its members throw std::runtime_error.
+class Compiler {
+ public:
+  /// `program` is a path, or a name to look for. If empty, the usual names are tried.
+  Compiler(const std::string& program, std::vector<std::string> flags);
+
+  /// Empty if there is no compiler.
+  const std::string& path() const { return path_; }
+  /// Changes when the compiler or its flags do.
+  std::string identity() const;
+  /// The bytes of a shared library.
+  std::string compile(std::string_view source) const;
+
+ private:
+  std::string path_;
+  std::vector<std::string> flags_;
+};
+
+/// A shared library, loaded from memory.
+class Library {
+ public:
+  explicit Library(std::string bytes);
+  Library(const Library&) = delete;
+  Library& operator=(const Library&) = delete;
+  ~Library();
+
+  const std::string& bytes() const { return bytes_; }
+  graft_main_function* main() const { return main_; }
+
+ private:
+  std::string bytes_;
+  void* handle_ = nullptr;
+  graft_main_function* main_ = nullptr;
+};
+
+}  // namespace graft::cpu

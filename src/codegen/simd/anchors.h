@@ -1,0 +1,17 @@
+// The kinds of kernel, by their anchor.
+#pragma once
+
+#include "codegen/simd/simd.h"
+
+namespace graft::simd {
+
+struct Anchor {
+  /// Whether this kind of kernel computes the node.
+  bool (*takes)(const Node&);
+  Terms (*terms)(const Node&, const Target&);
+  Kernel (*generate)(const Region&, const Target&);
+};
+
+extern const Anchor attention_anchor, depthwise_anchor, contraction_anchor, loops_anchor;
+
+}  // namespace graft::simd

@@ -1,0 +1,107 @@
+// Attention in one kernel, for f32 heads of a fixed size.
+#include "ops/attention.h"
+
+#include <algorithm>
+
+#include "codegen/simd/anchors.h"
+#include "codegen/simd/emitter.h"
+#include "codegen/simd/scalars.h"
+#include "ops/check.h"
+
+namespace graft::simd {
+namespace {
+
+constexpr std::string_view pattern =
+#include "attention.c.inc"
+    ;
+
+constexpr int64_t largest_head = 1024;
+/// Their scores, the queries and the sums of a usual head fit in 32 KiB together.
+constexpr int64_t block_keys = 96;
+
+bool is_small_head(const Node& node) {
+  auto fits = [](const Size& size) {
+    return size.is_constant() && size.constant() >= 1 && size.constant() <= largest_head;
+  };
+  return node.is(Attention::op) && node.type().dtype == DType::f32 &&
+         fits(node.operands[0].dim(-1)) && fits(node.type().dim(-1));
+}
+
+Terms attention_terms(const Node& node, const Target& /*target*/) {
+  Terms terms{std::vector<Terms::Operand>(3, {Layout(), true}), {Layout()}};
+  for (const Value mask : {node.operands[3], node.operands[4]}) {
+    Terms::Operand& operand = terms.operands.emplace_back(Terms::Operand{.strided = true});
+    if (mask.rank() >= 2 && mask.dim(-2) != 1)
+      operand.layout = Layout::with_innermost(mask.rank() - 2, mask.rank());
+  }
+  return terms;
+}
+
+Kernel generate_attention(const Region& region, const Target& target) {
+  const Node& node = *region.anchor;
+  const auto how = node.as<Attention>();
+  const Shape& shape = node.type().shape;
+  const auto heads = std::span(shape).first(shape.size() - 2);
+  const Size& queries = node.type().dim(-2);
+  const Size& keys = node.operands[1].dim(-2);
+  const int64_t depth = node.operands[0].dim(-1).constant();
+  const int64_t width = shape.back().constant();
+  const int64_t vectors = queries.is_constant() && queries.constant() <= target.lanes ? 1 : 2;
+
+  const Size query = Size::index("query", queries);
+  const Size column = Size::index("column", width);
+  auto in_head = [&](const Size& i, const Size& j) {
+    Index index = unflatten(Size::index("head", product(heads)), heads);
+    index.insert(index.end(), {i, j});
+    return index;
+  };
+  Emitter out(region, target, in_head(query, column));
+
+  Holes holes;
+  const std::string find_operands = out.fragment([&] {
+    const std::array names = {"q", "k", "values"};
+    for (size_t i = 0; i < names.size(); ++i) {
+      const Value operand = node.operands[i];
+      auto row = [&](int64_t r) {
+        return out.address(operand, broadcast_index(operand.shape(), in_head(r, 0)));
+      };
+      out.line("const f32* const {} = {};", names[i], out.pointer(row(0)));
+      holes.emplace(sformat("{}_stride", names[i][0]),
+                    out.invariant(row(1).offset - row(0).offset));
+    }
+  });
+  const std::string mask = out.fragment([&] {
+    out.across({query, "active"}, [&] {
+      auto at = [&](Value value) {
+        return out.at(value,
+                      broadcast_index(value.shape(), in_head(query, Size::index("key", keys))));
+      };
+      const std::string bias = at(node.operands[3]);
+      out.line("score = gk_select({}, score * {}, {}) + {};", at(node.operands[4]),
+               literal(tensor_of(DType::f32, {}, {how.scale})),
+               literal(tensor_of(DType::f32, {}, {how.fill})), bias);
+    });
+  });
+  holes.insert(
+      {{"vectors", vectors},
+       {"block", block_keys},
+       {"tile_rows", std::clamp<int64_t>((target.registers - vectors - 1) / vectors, 1, 8)},
+       {"depth", depth},
+       {"width", width},
+       {"queries", out.invariant(queries)},
+       {"keys", out.invariant(keys)},
+       {"zero_nan", how.zero_nan},
+       {"find_operands", find_operands},
+       {"mask", mask},
+       {"epilogue", out.epilogue({column, "active"}, "result")}});
+  // The last vector of a result reads a few rows past the sums, into the scores.
+  return out.finish(pattern, std::move(holes),
+                    product(heads) * ceil_div(queries, vectors * target.lanes),
+                    (depth + width + block_keys) * vectors * target.lanes * 4);
+}
+
+}  // namespace
+
+const Anchor attention_anchor = {is_small_head, attention_terms, generate_attention};
+
+}  // namespace graft::simd

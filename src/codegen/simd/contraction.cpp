@@ -1,0 +1,237 @@
+// Matmul and convolution: choosing the tiles, and saying where each row of the left operand is.
+#include "ops/contraction.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "codegen/simd/anchors.h"
+#include "codegen/simd/emitter.h"
+#include "codegen/simd/scalars.h"
+#include "ops/check.h"
+
+namespace graft::simd {
+namespace {
+
+constexpr std::string_view pattern =
+#include "contraction.c.inc"
+    ;
+
+/// More rows would not leave a register for the address of each.
+constexpr int64_t most_tile_rows = 8;
+constexpr int64_t most_band_rows = 256;
+/// Fewer multiplications than this are not worth another thread.
+constexpr int64_t smallest_task = 1 << 16;
+
+/// The registers that a vector of this type takes.
+int64_t bulk(DType dtype) { return bits(dtype) == 64 ? 2 : 1; }
+
+/// How many columns a panel has. With groups, no panel may straddle two.
+int64_t panel_width(const Size& columns, bool grouped, DType dtype, const Target& target) {
+  const int64_t most = std::max<int64_t>(target.registers / 8 / bulk(dtype), 1);
+  if (!columns.is_constant()) return std::min<int64_t>(most, 2) * target.lanes;
+  const int64_t count = std::max<int64_t>(columns.constant(), 1);
+  // A narrow tile loads more for each product.
+  auto cost = [&](int64_t width) {
+    const int64_t vectors = ceil_div(width, int64_t{target.lanes});
+    return ceil_div(count, width) * (4 * vectors + 1);
+  };
+  int64_t best = grouped ? 1 : target.lanes;
+  for (int64_t width = best; width <= most * target.lanes; width += grouped ? 1 : target.lanes)
+    if ((!grouped || count % width == 0) && cost(width) < cost(best)) best = width;
+  return best;
+}
+
+int64_t panel_width(const Node& node, const Target& target) {
+  const DType dtype = node.type().dtype;
+  if (node.is(MatMul::op)) return panel_width(node.type().dim(-1), false, dtype, target);
+  const int64_t groups = node.as<Conv>().groups;
+  return panel_width(floor_div(node.type().dim(1), groups), groups > 1, dtype, target);
+}
+
+Terms contraction_terms(const Node& node, const Target& target) {
+  const int rank = node.operands[1].rank();
+  const int64_t width = panel_width(node, target);
+  if (node.is(MatMul::op)) {
+    const Layout panels(Layout::with_innermost(rank - 2, rank).order(rank), {{rank - 1, width}});
+    return {{{Layout(), true}, {panels}}, {Layout()}};
+  }
+  const Layout channels_last = Layout::with_innermost(1, rank);
+  const Layout panels(channels_last.order(rank), {{0, width}});
+  return {{{channels_last, true}, {panels}}, {channels_last}};
+}
+
+/// Either op as products of [rows, taps x depth] by [taps x depth, columns]. The indices are in
+/// the template's variables.
+struct Product {
+  Size batches = 1, rows, columns, depth;
+  int64_t taps = 1;
+  Index result, left, right;  ///< The last two are at the start of the depth.
+  std::vector<Size> inside;   ///< If one is negative, the row lies in the padding.
+};
+
+Product as_product(const Node& matmul, int64_t width) {
+  const Value a = matmul.operands[0];
+  const Value b = matmul.operands[1];
+  const Shape& shape = matmul.type().shape;
+  // Axes along which the right operand does not change only add rows.
+  size_t batch_axes = shape.size() - 2;
+  const Index used = broadcast_index(b.shape(), Index(shape.size(), 1));
+  for (int64_t back = 3; batch_axes > 0 && (back > b.rank() || used.end()[-back] == 0); ++back)
+    --batch_axes;
+  const auto batch = std::span(shape).first(batch_axes);
+  const auto rows = std::span(shape).subspan(batch_axes, shape.size() - 1 - batch_axes);
+
+  Product p{product(batch), product(rows), shape.back(), a.dim(-1)};
+  p.result = unflatten(Size::index("batch", p.batches), batch);
+  for (const Size& i : unflatten(Size::index("row", p.rows), rows)) p.result.push_back(i);
+  p.result.push_back(0);
+  p.left = broadcast_index(a.shape(), p.result);
+  p.right = broadcast_index(b.shape(), p.result);
+  p.right.end()[-2] = 0;
+  p.right.back() = Size::index("panel", ceil_div(p.columns, width)) * width;
+  p.result.back() = Size::index("column", p.columns);
+  return p;
+}
+
+Product as_product(const Node& node, const Conv& conv, int64_t width) {
+  const Value x = node.operands[0];
+  const Value w = node.operands[1];
+  const Shape kernel(w.shape().begin() + 2, w.shape().end());
+  Shape pixels = node.type().shape;
+  pixels.erase(pixels.begin() + 1);
+
+  Product p{1, product(pixels), w.dim(0), w.dim(1), product(kernel).constant()};
+  const Size first_column = Size::index("panel", ceil_div(p.columns, width)) * width;
+  const Index pixel = unflatten(Size::index("row", p.rows), pixels);
+  const Index tap = unflatten(Size::index("tap", p.taps), kernel);
+  const Size group =
+      conv.groups == 1 ? 0 : floor_div(first_column, floor_div(p.columns, conv.groups));
+  p.left = {pixel[0], group * p.depth};
+  for (size_t i = 0; i < kernel.size(); ++i) {
+    p.left.push_back(pixel[i + 1] * conv.strides[i] + tap[i] * conv.dilations[i] - conv.before[i]);
+    if (conv.before[i] != 0) p.inside.push_back(p.left.back());
+    if (conv.after[i] != 0) p.inside.push_back(x.shape()[i + 2] - 1 - p.left.back());
+  }
+  p.right = Index(w.shape().size(), 0);
+  p.right[0] = first_column;
+  p.result = pixel;
+  p.result.insert(p.result.begin() + 1, Size::index("column", p.columns));
+  return p;
+}
+
+struct Tiling {
+  int64_t width, vectors, rows;
+  int64_t chunk, stage;
+  Size chunks, panels, bands;
+  Ints heights;  ///< The tiles to have code for, tallest first.
+};
+
+Size count_bands(const Product& p, const Tiling& t, int workers) {
+  const Size tiles = ceil_div(p.rows, t.rows);
+  const Size needed = ceil_div(tiles, most_band_rows / t.rows);
+  if (!t.panels.is_constant() || !p.batches.is_constant()) return needed;
+  const int64_t others = std::max<int64_t>((t.panels * p.batches).constant(), 1);
+  const Size work = p.rows * p.taps * p.depth * t.width;
+  auto is_enough = [&](int64_t bands) {
+    return bands * others % workers == 0 || bands * others >= 8 * int64_t{workers} ||
+           (tiles.is_constant() && bands >= tiles.constant()) ||
+           (work.is_constant() && work.constant() < bands * smallest_task);
+  };
+  int64_t bands = needed.is_constant() ? needed.constant() : 1;
+  while (!is_enough(bands)) ++bands;
+  return needed.is_constant() ? bands : needed * bands;
+}
+
+Tiling choose_tiling(const Product& p, int64_t width, DType dtype, const Target& target) {
+  Tiling t{.width = width, .vectors = ceil_div(width, int64_t{target.lanes})};
+  const int64_t spare = target.registers / bulk(dtype) - t.vectors - 1;
+  t.rows = std::clamp<int64_t>(spare / t.vectors, 1, most_tile_rows);
+  if (p.rows.is_constant()) {
+    t.rows = std::clamp<int64_t>(p.rows.constant(), 1, t.rows);
+    t.heights = {t.rows};
+    if (p.rows.constant() % t.rows != 0) t.heights.push_back(p.rows.constant() % t.rows);
+  } else {
+    for (int64_t height = t.rows; height > 0; height /= 2) t.heights.push_back(height);
+  }
+
+  // A stage and the next one stay in the cache, beside the rows.
+  const auto step_bytes = static_cast<int64_t>(width * element_bytes(dtype));
+  const int64_t steps = std::clamp<int64_t>(target.cache_bytes / 8 / step_bytes, 64, 512);
+  t.chunk = steps;
+  t.chunks = floor_div(p.depth, steps) + 1;
+  if (p.depth.is_constant()) {
+    const int64_t depth = std::max<int64_t>(p.depth.constant(), 1);
+    t.chunks = ceil_div(depth, steps);
+    t.chunk = ceil_div(depth, t.chunks.constant());
+  }
+  t.stage = t.chunks == 1 ? ceil_div(p.taps, ceil_div(p.taps * t.chunk, steps)) : 1;
+  t.panels = ceil_div(p.columns, width);
+  t.bands = count_bands(p, t, target.workers);
+  return t;
+}
+
+std::string pick_tile(const Ints& heights) {
+  std::string code;
+  for (const int64_t height : heights)
+    code += height == heights.back() ? sformat("TILE({});", height)
+                                     : sformat("if (end - top >= {0}) TILE({0});\nelse ", height);
+  return code;
+}
+
+Kernel generate_contraction(const Region& region, const Target& target) {
+  const Node& node = *region.anchor;
+  const DType dtype = node.type().dtype;
+  const int64_t width = panel_width(node, target);
+  const Product p =
+      node.is(MatMul::op) ? as_product(node, width) : as_product(node, node.as<Conv>(), width);
+  const Tiling t = choose_tiling(p, width, dtype, target);
+
+  Emitter out(region, target, p.result);
+  const std::string find_row = out.fragment([&] {
+    std::vector<std::string> tests;
+    for (const Size& size : p.inside) tests.push_back(out.integer(size));
+    const std::string row = out.pointer(out.address(node.operands[0], p.left));
+    if (tests.empty()) return out.line("left[r] = {};", row);
+    out.line("left[r] = (({})) >= 0 ? {} : zeros;", join(tests, ") | ("), row);
+  });
+  const std::string find_panel = out.fragment([&] {
+    out.line("const T* weights = {};", out.pointer(out.address(node.operands[1], p.right)));
+  });
+  const bool whole_vectors = width % target.lanes == 0 && floor_mod(p.columns, target.lanes) == 0;
+  const std::string epilogue =
+      out.epilogue({Size::index("column", p.columns), whole_vectors ? "LANES" : "active",
+                    width % target.lanes == 0},
+                   "sums[(row - top) * VECTORS + v]");
+
+  return out.finish(
+      pattern,
+      {{"T", stored_type(dtype)},
+       {"tile_rows", t.rows},
+       {"vectors", t.vectors},
+       {"width", width},
+       {"chunk", t.chunk},
+       {"stage", t.stage},
+       {"zeros", p.inside.empty() ? "" : sformat("static T zeros[{}];", p.depth + 1)},
+       {"chunks", out.invariant(t.chunks)},
+       {"depth", out.invariant(p.depth)},
+       {"taps", p.taps},
+       {"batches", out.invariant(p.batches)},
+       {"panels", out.invariant(t.panels)},
+       {"rows", out.invariant(p.rows)},
+       {"columns", out.invariant(p.columns)},
+       {"ragged", floor_mod(p.columns, width) == 0 ? 0 : 1},
+       {"find_row", find_row},
+       {"find_panel", find_panel},
+       {"tile", pick_tile(t.heights)},
+       {"unroll", region.nodes.size() <= 8 && out.scattered() == 0 ? "GK_UNROLL" : "GK_ROLLED"},
+       {"epilogue", epilogue}},
+      p.batches * t.bands * t.panels,
+      most_band_rows * t.vectors * target.lanes * static_cast<int64_t>(element_bytes(dtype)));
+}
+
+}  // namespace
+
+const Anchor contraction_anchor = {[](const Node& node) { return node.is(Op::Kind::contraction); },
+                                   contraction_terms, generate_contraction};
+
+}  // namespace graft::simd

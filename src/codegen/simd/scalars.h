@@ -1,0 +1,24 @@
+// How elements are spelled in kernel source: their types, literals, conversions and arithmetic.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ir/graph.h"
+
+namespace graft::simd {
+
+/// The C type of an element in memory, and in a register.
+std::string stored_type(DType dtype);
+std::string register_type(DType dtype);
+/// Converts a vector between the two.
+std::string from_stored(DType dtype, const std::string& vector);
+std::string to_stored(DType dtype, const std::string& vector);
+
+/// A vector that holds the tensor's one element in every lane.
+std::string literal(const Tensor& tensor);
+std::string converted(const std::string& vector, DType from, DType to);
+/// An elementwise primitive on named vectors. `dtype` is that of the last one.
+std::string applied(const Op& op, DType dtype, std::vector<std::string> operands);
+
+}  // namespace graft::simd

@@ -1,0 +1,38 @@
+#include "codegen/simd/simd.h"
+
+#include "codegen/simd/anchors.h"
+#include "codegen/source.h"
+
+namespace graft::simd {
+namespace {
+
+constexpr std::string_view prelude =
+#include "prelude.c.inc"
+    ;
+
+const Anchor* anchor_for(const Node& node) {
+  for (const Anchor* anchor :
+       {&attention_anchor, &depthwise_anchor, &contraction_anchor, &loops_anchor})
+    if (anchor->takes(node)) return anchor;
+  return nullptr;
+}
+
+}  // namespace
+
+std::string refusal(const Node& node) {
+  return anchor_for(node) != nullptr ? "" : "the generator has no kernel for it as a whole";
+}
+
+Terms terms(const Node& node, const Target& target) {
+  return anchor_for(node)->terms(node, target);
+}
+
+Kernel generate(const Region& region, const Target& target) {
+  return anchor_for(*region.anchor)->generate(region, target);
+}
+
+std::string with_prelude(const std::string& source, const Target& target) {
+  return fill(prelude, {{"lanes", target.lanes}, {"overrides", target.prelude}}) + source;
+}
+
+}  // namespace graft::simd

@@ -1,0 +1,38 @@
+// Kernels for cores with vector registers, as C with the GNU vector extensions.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ir/region.h"
+
+namespace graft::simd {
+
+struct Target {
+  int lanes = 4;  ///< Of f32. Vectors of every type have this many.
+  int registers = 16;
+  int workers = 1;
+  int64_t cache_bytes = 1 << 18;
+  std::string prelude;
+};
+
+/// Why there is no kernel for this node; empty if there is one.
+std::string refusal(const Node& node);
+
+Terms terms(const Node& node, const Target& target);
+
+struct Kernel {
+  /// It depends on no hint, so it serves every size that passes the guards.
+  std::string source;
+  Size tasks = 1;
+  int64_t scratch_bytes = 0;  ///< For each of the workers.
+  int workers = 1;
+  /// The nodes that may report a bad index, by their number less one.
+  std::vector<const Node*> checked;
+};
+
+Kernel generate(const Region& region, const Target& target);
+/// A kernel's source, after the definitions that every kernel shares.
+std::string with_prelude(const std::string& source, const Target& target);
+
+}  // namespace graft::simd

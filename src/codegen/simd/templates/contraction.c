@@ -1,0 +1,77 @@
+// Matmul, and convolution as a matmul whose rows are pixels. The right operand lies in panels of
+// WIDTH columns. A tile of ROWS x VECTORS sums stays in registers, while the left operand is read
+// in place, an element at a time.
+typedef $T T;
+typedef v$T V;
+enum {
+  ROWS = $tile_rows,
+  VECTORS = $vectors,
+  WIDTH = $width,
+  CHUNK = $chunk,  // Each tap's depth is cut into chunks of at most this many,
+  STAGE = $stage   // and so many chunks of a panel are used by every row before the next.
+};
+
+$zeros
+
+// Adds the products of chunks `first` to `last` to the sums of `rows` rows.
+GK_INLINE void multiply($parameters, const int rows, i64 top, i64 batch, i64 panel, i64 first,
+                        i64 last, const T* weights, const char* ahead, i64 pace, V* sums) {
+  V total[ROWS][VECTORS];
+  GK_UNROLL for (int r = 0; r < rows; ++r)
+    GK_UNROLL for (int v = 0; v < VECTORS; ++v) total[r][v] = first > 0 ? sums[r * VECTORS + v] : (V){0};
+
+  GK_ROLLED for (i64 chunk = first; chunk < last; ++chunk) {
+    const i64 tap = (u64)chunk / $chunks, start = (u64)chunk % $chunks * CHUNK;
+    const i64 depth = gk_least(CHUNK, $depth - start);
+    const T* left[ROWS];
+    GK_UNROLL for (int r = 0; r < rows; ++r) {
+      const i64 row = top + r;
+      $find_row
+    }
+    GK_ROLLED for (i64 k = start; k < start + depth; ++k, weights += WIDTH, ahead += pace) {
+      gk_prefetch(ahead);
+      V right[VECTORS];
+      GK_UNROLL for (int v = 0; v < VECTORS; ++v)
+        right[v] = gk_load_$T(weights + v * LANES, gk_least(LANES, WIDTH - v * LANES));
+      GK_UNROLL for (int r = 0; r < rows; ++r)
+        GK_UNROLL for (int v = 0; v < VECTORS; ++v) total[r][v] += left[r][k] * right[v];
+    }
+  }
+
+  GK_UNROLL for (int r = 0; r < rows; ++r)
+    GK_UNROLL for (int v = 0; v < VECTORS; ++v) sums[r * VECTORS + v] = total[r][v];
+}
+
+// A task is one panel, for one band of the rows.
+GK_INLINE void run($parameters) {
+  const i64 bands = tasks / ($batches * $panels), tiles = ($rows + ROWS - 1) / ROWS;
+  const i64 panel = task % $panels, band = task / $panels % bands, batch = task / $panels / bands;
+  const i64 first_tile = band * tiles / bands, last_tile = (band + 1) * tiles / bands;
+  if (first_tile == last_tile) return;
+  const i64 begin = first_tile * ROWS, end = gk_least($rows, last_tile * ROWS);
+  const i64 chunks = $taps * $chunks;
+  // While one stage is multiplied, the next is fetched, spread evenly over the tiles.
+  const i64 pace = gk_least(64, (WIDTH * sizeof(T) + last_tile - first_tile - 1) / (last_tile - first_tile));
+  $find_panel
+
+  for (i64 first = 0; first < chunks; first += STAGE) {
+    const i64 last = gk_least(chunks, first + STAGE);
+    const i64 from = first / $chunks * $depth + first % $chunks * CHUNK;
+    const i64 to = last / $chunks * $depth + last % $chunks * CHUNK;
+    const char* ahead = (const char*)(weights + to * WIDTH);
+    for (i64 top = begin, rows; top < end; top += rows, ahead += (to - from) * pace) {
+      V* sums = (V*)scratch + (chunks > STAGE ? (top - begin) * VECTORS : 0);
+#define TILE(n) multiply($arguments, rows = n, top, batch, panel, first, last, weights + from * WIDTH, ahead, pace, sums)
+      $tile
+      if (last < chunks) continue;
+
+      for (i64 row = top; row < top + rows; ++row)
+        $unroll for (int v = 0; v < VECTORS; ++v) {
+          const i64 column = panel * WIDTH + v * LANES;
+          const int active = gk_least(LANES, gk_least($columns, (panel + 1) * WIDTH) - column);
+          if ($ragged && active <= 0) break;
+          $epilogue
+        }
+    }
+  }
+}

@@ -1,0 +1,248 @@
+// One walk over the graph. A node *joins* the spine of the newest group that it depends on, if it
+// can: as that group is the newest, no cycle can arise. Failing that it *floats*, to be computed
+// inside whoever reads it, unless that would repeat arithmetic. Failing that, it starts a group.
+#include "compile/fuse.h"
+
+#include <algorithm>
+#include <set>
+
+#include "codegen/indexing.h"
+#include "ops/check.h"
+#include "ops/elementwise.h"
+#include "ops/reduce.h"
+
+namespace graft {
+namespace {
+
+// These bound a kernel's compile time, and the depth of the emitter's recursion.
+constexpr size_t most_nodes = 96;
+constexpr size_t most_floating = 32;
+
+bool is_anchor(const Node& node) {
+  return node.is(Op::Kind::contraction) || node.is(Op::Kind::composite);
+}
+
+class Fuser {
+ public:
+  Fuser(const Graph& graph, Placer& placer)
+      : graph_(graph), placer_(placer), uses_(count_uses(graph)), states_(uses_.size()) {
+    judge_new_nodes(graph, fusion_.known);
+    for (const Node& node : graph.nodes())
+      if (is_used(node, uses_))
+        for (const Value operand : node.operands) state(operand).reader = &node;
+    for (const Output& output : graph.outputs) state(output.value).is_output = true;
+  }
+
+  Fusion run() {
+    for (const Node& node : graph_.nodes())
+      if (is_used(node, uses_) && !node.is(Op::Kind::leaf) &&
+          fusion_.known[node.id] != Known::ahead)
+        visit(node);
+    find_outputs();
+    return std::move(fusion_);
+  }
+
+ private:
+  struct State {
+    const Provider* provider = nullptr;
+    const Node* reader = nullptr;  ///< The last one.
+    bool is_output = false;
+    int group = -1;   ///< Whose spine it is in.
+    int newest = -1;  ///< The newest group that it depends on.
+    Index index;      ///< Its place in that spine.
+    bool floats = false;
+    size_t nodes = 0, arithmetic = 0;  ///< What a reader would have to compute, if it floats.
+  };
+
+  State& state(Value value) { return states_[value.id()]; }
+  Region& region(int group) { return fusion_.groups[group].region; }
+
+  int newest_of(const Node& node) {
+    int newest = -1;
+    for (const Value operand : node.operands) newest = std::max(newest, state(operand).newest);
+    return newest;
+  }
+
+  void visit(const Node& node) {
+    const Choice choice = placer_.choose(node);
+    const Provider* provider = state(node).provider = choice.provider;
+    for (size_t i = 0; i < node.operands.size(); ++i) {
+      const Value operand = node.operands[i];
+      if (state(operand).provider != provider ||
+          (is_anchor(node) && !can_read_in_place(operand, choice.terms.operands, i)))
+        store(operand);
+    }
+    if (provider->fuses() && !is_anchor(node) && join(node)) return;
+    if (is_anchor(node) || node.is(Op::Kind::reduce) || node.types.size() > 1)
+      return start_group(node);
+
+    State& own = state(node);
+    own.floats = true;
+    own.newest = newest_of(node);
+    own.nodes = 1;
+    own.arithmetic = node.is(Op::Kind::movement) || is_view(node) ? 0 : 1;
+    for (const Value operand : node.operands)
+      if (state(operand).floats) {
+        own.nodes += state(operand).nodes;
+        own.arithmetic += state(operand).arithmetic;
+      }
+    if (!provider->fuses() || own.is_output || own.nodes > most_floating || would_repeat(node))
+      store(node);
+  }
+
+  /// Whether leaving a value to its readers would compute any of its elements more than once.
+  bool would_repeat(Value value) {
+    const State& own = state(value);
+    const bool is_shared = uses_[value.id()] > 1;
+    if (own.arithmetic == 0) return is_shared && value->operands.size() > 1;
+    // Kernels compute a scalar outside their loops.
+    if (value.type().count() == 1 && own.nodes <= 4 && !is_anchor(*own.reader)) return false;
+    const Node& reader = *own.reader;
+    if (is_shared || is_anchor(reader)) return true;
+    if (reader.is(Op::Kind::reduce) || reader.op->relocate != nullptr) return false;
+    if (reader.is(Op::Kind::movement) && reader.operands.size() > 1) return false;
+    const Symbols& symbols = graph_.symbols();
+    if (reader.is(Op::Kind::elementwise)) return reader.type().count() != value.type().count();
+    return symbols.hint(reader.type().count()) > symbols.hint(value.type().count());
+  }
+
+  std::optional<Address> address(Value value, const Index& index) {
+    return address_of(value, index, [&](Value v) { return !state(v).floats; });
+  }
+
+  bool can_read_in_place(Value value, const std::vector<Terms::Operand>& demands, size_t i) {
+    if (i >= demands.size() || !demands[i].strided) return false;
+    const Index index = loop_index(value.shape());
+    const std::optional<Address> found = address(value, index);
+    if (!found || !demands[i].layout) return found.has_value();
+    const Ints order = demands[i].layout->order(value.rank());
+    const Size& inner = index[order.end()[-1]];
+    const std::optional<Size> outer_stride = stride_along(found->offset, index[order.end()[-2]]);
+    return (inner == 0 || stride_along(found->offset, inner) == Size(1)) && outer_stride &&
+           std::ranges::none_of(index,
+                                [&](const Size& axis) { return outer_stride->mentions(axis); });
+  }
+
+  /// Puts a value in memory, if it is not there yet.
+  void store(Value value) {
+    State& own = state(value);
+    if (!own.floats) return;
+    const Index index = loop_index(value.shape());
+    const std::optional<Address> found = address(value, index);
+    own.floats = false;
+    if (found && found->offset == value.type().offset(index) &&
+        (value.type().layout.blocks().empty() ||
+         value.type().bytes() == found->base.type().bytes())) {
+      fusion_.aliases[value.id()] = fusion_.owner(found->base);
+    } else {
+      start_group(value.node());
+    }
+  }
+
+  void start_group(const Node& node) {
+    const Shape& domain = node.is(Op::Kind::reduce) ? node.operands[0].shape() : node.type().shape;
+    fusion_.groups.push_back({{.anchor = &node, .domain = domain}, state(node).provider});
+    const Index point = loop_index(domain);
+    extend(static_cast<int>(fusion_.groups.size()) - 1, node, Region::no_leader,
+           node.is(Op::Kind::reduce) ? follow(node, point) : point);
+  }
+
+  bool join(const Node& node) {
+    const int group = newest_of(node);
+    if (group < 0 || fusion_.groups[group].provider != state(node).provider ||
+        region(group).nodes.size() >= most_nodes)
+      return false;
+    for (const Value operand : node.operands)
+      if (state(operand).newest == group && state(operand).group != group) return false;
+    if (node.is(Op::Kind::reduce)) return join_reduction(group, node);
+    if (node.op->relocate == nullptr && !node.is(op::copy))
+      return node.is(Op::Kind::elementwise) && join_elementwise(group, node);
+    // With another reader, the elements would be stored twice.
+    if (uses_[node.operands[0].id()] > 1) return false;
+    extend(group, node, 0, follow(node, state(node.operands[0]).index));
+    return true;
+  }
+
+  bool join_reduction(int group, const Node& node) {
+    Region& into = region(group);
+    const Value operand = node.operands[0];
+    const bool reduces = into.anchor->is(Op::Kind::reduce);
+    if (is_anchor(*into.anchor) || operand.shape() != into.domain ||
+        state(operand).index != loop_index(into.domain) ||
+        (reduces && into.anchor->as<Reduce>().axes != node.as<Reduce>().axes))
+      return false;
+    if (!reduces) into.anchor = &node;
+    extend(group, node, Region::no_leader, follow(node, state(operand).index));
+    return true;
+  }
+
+  bool join_elementwise(int group, const Node& node) {
+    const auto leader = std::ranges::find_if(node.operands, [&](Value operand) {
+      return state(operand).group == group && operand.shape() == node.type().shape;
+    });
+    const bool has_leader = leader != node.operands.end();
+    if (!has_leader && node.type().shape != region(group).domain) return false;
+    const Index index = has_leader ? state(*leader).index : loop_index(region(group).domain);
+    for (const Value operand : node.operands)
+      if (state(operand).group == group &&
+          state(operand).index != broadcast_index(operand.shape(), index))
+        return false;
+    extend(group, node,
+           has_leader ? static_cast<int>(leader - node.operands.begin()) : Region::no_leader,
+           index);
+    return true;
+  }
+
+  void extend(int group, const Node& node, int leader, const Index& index) {
+    region(group).spine[node.id] = leader;
+    absorb(group, node);
+    for (const Value result : node.results()) {
+      state(result).group = state(result).newest = group;
+      state(result).index = index;
+    }
+  }
+
+  /// Takes in a node, with the floating nodes that it reads.
+  void absorb(int group, const Node& node) {
+    Region& into = region(group);
+    if (std::ranges::count(into.nodes, &node) > 0) return;
+    into.nodes.push_back(&node);
+    for (const Value operand : node.operands) {
+      if (state(operand).group == group ||
+          (fusion_.groups[group].provider->fuses() && is_literal(operand)))
+        continue;
+      if (state(operand).floats) {
+        absorb(group, operand.node());
+      } else if (std::ranges::count(into.inputs, operand) == 0) {
+        into.inputs.push_back(operand);
+      }
+    }
+  }
+
+  void find_outputs() {
+    std::set<int> needed;
+    for (const Output& output : graph_.outputs) needed.insert(fusion_.owner(output.value).id());
+    for (const Fusion::Group& group : fusion_.groups)
+      for (const Value input : group.region.inputs) needed.insert(fusion_.owner(input).id());
+    for (auto& [region, provider] : fusion_.groups) {
+      std::ranges::sort(region.nodes, {}, &Node::id);
+      for (const Node* node : region.nodes)
+        for (const Value result : node->results())
+          if (region.spine.contains(node->id) &&
+              (needed.contains(result.id()) || node->types.size() > 1))
+            region.outputs.push_back(result);
+    }
+  }
+
+  const Graph& graph_;
+  Placer& placer_;
+  std::vector<int> uses_;
+  std::vector<State> states_;
+  Fusion fusion_;
+};
+
+}  // namespace
+
+Fusion fuse(const Graph& graph, Placer& placer) { return Fuser(graph, placer).run(); }
+
+}  // namespace graft

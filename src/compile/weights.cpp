@@ -1,0 +1,90 @@
+#include "compile/weights.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "base/file.h"
+#include "base/hash.h"
+#include "base/parallel.h"
+#include "transform/fold.h"
+
+namespace graft {
+namespace {
+
+/// A large constant is hashed by its address, which must not be reused while the weight lives.
+struct Weight : Buffer {
+  std::vector<Tensor> ingredients;
+};
+
+/// The slots that are read only as tables. Few of their rows are ever touched, so they are best
+/// left in the model's file.
+std::vector<bool> find_tables(const Program& program) {
+  std::vector<bool> is_table(program.slots.size(), true);
+  for (const Step& step : program.steps)
+    for (size_t i = 0; i < step.region.inputs.size(); ++i)
+      for (const Node* node : step.region.nodes)
+        if (std::ranges::count(node->operands, step.region.inputs[i]) > 0 &&
+            !(step.provider->fuses() && node->is(Op::Kind::gather) &&
+              node->operands[1] != step.region.inputs[i]))
+          is_table[step.slots[i]] = false;
+  return is_table;
+}
+
+void fill(const Slot& slot) {
+  const Type& type = slot.value.type();
+  const Ints shape = evaluate(type.stored_shape());
+  if (slot.space == nullptr) {
+    fold(slot.value, Tensor(type.dtype, shape, slot.weight->host()));
+  } else {
+    const Tensor staged(type.dtype, shape);
+    fold(slot.value, staged);
+    slot.space->upload(nullptr, slot.space->address(slot.weight->memory, slot.weight->offset),
+                       staged.data(), staged.bytes());
+  }
+  for (const Tensor& tensor : ingredients(slot.value)) drop_pages(tensor.data(), tensor.bytes());
+}
+
+}  // namespace
+
+void WeightStore::supply(Program& program, int threads, Progress& progress) {
+  std::erase_if(alive_, [](const auto& entry) { return entry.second.expired(); });
+  const std::vector<bool> is_table = find_tables(program);
+  auto key_of = [](const Slot& slot) {
+    return std::pair(slot.space, hash_mix(slot.value->hash, slot.value.index()));
+  };
+
+  // New weights lie in one block for each memory, in the order in which they are used.
+  std::vector<std::pair<Slot*, std::shared_ptr<Weight>>> fresh;
+  std::map<const Device*, int64_t> sizes;
+  for (size_t i = 0; i < program.slots.size(); ++i) {
+    Slot& slot = program.slots[i];
+    if (slot.kind != Slot::Kind::weight) continue;
+    if (const Tensor* table = constant_of(slot.value);
+        table != nullptr && is_table[i] && slot.space == nullptr)
+      slot.weight = std::make_shared<Buffer>(Buffer{table->owner(), table->data()});
+    if (!slot.weight) slot.weight = alive_[key_of(slot)].lock();
+    if (slot.weight) continue;
+    const auto weight = std::make_shared<Weight>(
+        Weight{{.offset = static_cast<uint64_t>(sizes[slot.space])}, ingredients(slot.value)});
+    sizes[slot.space] += round_up(slot.bytes.constant(), alignment);
+    slot.weight = fresh.emplace_back(&slot, weight).second;
+  }
+  for (const auto& [space, bytes] : sizes) {
+    const Buffer block = allocate(space, bytes);
+    for (const auto& [slot, weight] : fresh)
+      if (slot->space == space)
+        static_cast<Buffer&>(*weight) = {block.owner, block.memory, weight->offset};
+  }
+
+  // The largest go first, while little else is in memory beside both their forms.
+  std::ranges::stable_sort(fresh, std::greater(),
+                           [](const auto& f) { return f.first->bytes.constant(); });
+  progress.begin("packing weights", fresh.size());
+  parallel_for(fresh.size(), threads, [&](size_t i) {
+    fill(*fresh[i].first);
+    progress.advance();
+  });
+  for (const auto& [slot, weight] : fresh) alive_[key_of(*slot)] = weight;
+}
+
+}  // namespace graft

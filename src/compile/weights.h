@@ -1,0 +1,22 @@
+// Weights in their final form and place. Each is packed once, and shared by a session's Programs.
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "base/log.h"
+#include "compile/program.h"
+
+namespace graft {
+
+class WeightStore {
+ public:
+  /// Fills the program's weight slots.
+  void supply(Program& program, int threads, Progress& progress);
+
+ private:
+  /// By memory, and by the hash of the expression.
+  std::map<std::pair<const Device*, uint64_t>, std::weak_ptr<const Buffer>> alive_;
+};
+
+}  // namespace graft

@@ -1,0 +1,137 @@
+#include "device/loader.h"
+
+#include <dlfcn.h>
+
+#include <array>
+#include <charconv>
+#include <cstdarg>
+#include <cstdio>
+#include <filesystem>
+#include <sstream>
+#include <utility>
+
+#include "base/error.h"
+#include "base/fork.h"
+#include "device/reference.h"
+
+namespace graft {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view file_prefix = "libgraft_";
+
+thread_local std::string message;
+
+graft_status fail(graft_status status, const char* format, ...) {
+  std::array<char, 8192> text{};
+  va_list arguments;
+  va_start(arguments, format);
+  std::vsnprintf(text.data(), text.size(), format, arguments);
+  va_end(arguments);
+  message = text.data();
+  return status;
+}
+
+constexpr graft_host host = {sizeof(graft_host), fail};
+
+/// The engine is in bin/ or lib/ of an installation, which may have been moved.
+fs::path installed_folder() {
+  static const fs::path folder = [] {
+    Dl_info engine{};
+    dladdr(&host, &engine);
+    const bool is_library = std::string_view(engine.dli_fname).find(".so") != std::string::npos;
+    std::error_code error;
+    const fs::path file = fs::canonical(is_library ? engine.dli_fname : "/proc/self/exe", error);
+    return error ? fs::path() : file.parent_path().parent_path() / GRAFT_PLUGIN_DIR;
+  }();
+  return folder;
+}
+
+// Resolved while the library loads: its path may be relative to a working folder that changes.
+[[maybe_unused]] const fs::path resolved_early = installed_folder();
+
+std::vector<OptionSpec> options_of(const graft_plugin& calls) {
+  std::vector<OptionSpec> options;
+  for (const graft_option& option : std::span(calls.options, calls.option_count)) {
+    auto text = [](const char* chars) { return std::string(chars != nullptr ? chars : ""); };
+    OptionSpec& spec = options.emplace_back(OptionSpec{
+        .name = sformat("{}.{}", calls.name, text(option.name)),
+        .type = option.choices != nullptr ? OptionSpec::Type::choice : OptionSpec::Type::text,
+        .fallback = text(option.fallback),
+        .help = text(option.help)});
+    std::istringstream choices(text(option.choices));
+    for (std::string choice; choices >> choice;) spec.choices.push_back(choice);
+  }
+  return options;
+}
+
+Plugin load_file(const std::string& path) {
+  const ForkDelay delay;
+  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr) throw bad_input("cannot load the plugin '{}': {}", path, dlerror());
+  auto* init = reinterpret_cast<decltype(&graft_plugin_init)>(dlsym(library, "graft_plugin_init"));
+  const graft_plugin* table = init != nullptr ? init(&host) : nullptr;
+  if (table == nullptr)
+    throw bad_input("'{}' is not a plugin: it has no graft_plugin_init, or that gives null", path);
+  if (table->abi_major != GRAFT_ABI_MAJOR)
+    throw bad_input("the plugin '{}' is for version {} of the ABI, and this graft has version {}",
+                    path, table->abi_major, GRAFT_ABI_MAJOR)
+        .remedy(table->abi_major > GRAFT_ABI_MAJOR ? "upgrade graft" : "rebuild the plugin");
+
+  const graft_plugin calls = extended(*table);
+  const std::pair<const char*, bool> required[] = {
+      {"name", calls.name},   {"count", calls.count},       {"open", calls.open},
+      {"close", calls.close}, {"describe", calls.describe}, {"allocate", calls.allocate},
+      {"free", calls.free},   {"upload", calls.upload},     {"download", calls.download}};
+  for (const auto& [slot, present] : required)
+    if (!present) throw bad_input("the plugin '{}' lacks `{}`, which is required", path, slot);
+  return {calls.name, path, calls, options_of(calls)};
+}
+
+}  // namespace
+
+std::pair<std::string, int> split_device(const std::string& wanted) {
+  const size_t colon = wanted.rfind(':');
+  const char* end = wanted.data() + wanted.size();
+  int index = 0;
+  if (colon == std::string::npos) return {wanted, 0};
+  const auto [stop, error] = std::from_chars(wanted.data() + colon + 1, end, index);
+  if (error != std::errc() || stop != end || index < 0) return {wanted, 0};
+  return {wanted.substr(0, colon), index};
+}
+
+bool is_plugin_path(const std::string& wanted) {
+  return wanted.find('/') != std::string::npos || wanted.ends_with(".so");
+}
+
+std::map<std::string, std::string> installed_plugins(const Settings& settings) {
+  std::vector<fs::path> folders(settings.plugin_path.begin(), settings.plugin_path.end());
+  folders.push_back(installed_folder());
+  std::map<std::string, std::string> paths;
+  for (const fs::path& folder : folders) {
+    std::error_code error;
+    for (const fs::directory_entry& entry : fs::directory_iterator(folder, error))
+      if (const std::string stem = entry.path().stem();
+          stem.starts_with(file_prefix) && entry.path().extension() == ".so")
+        paths.emplace(stem.substr(file_prefix.size()), fs::absolute(entry.path()));
+  }
+  return paths;
+}
+
+Plugin load_plugin(const std::string& wanted, const Settings& settings) {
+  if (wanted == reference_plugin().name) return {wanted, "", reference_plugin(), {}};
+  if (is_plugin_path(wanted)) return load_file(fs::absolute(wanted));
+  std::vector<std::string> names = {reference_plugin().name};
+  for (const auto& [name, path] : installed_plugins(settings)) {
+    if (name == wanted) return load_file(path);
+    names.push_back(name);
+  }
+  throw bad_input("there is no device '{}'", wanted).remedy(suggest(wanted, names));
+}
+
+std::string last_plugin_message() {
+  return message.empty() ? "it gave no reason" : std::exchange(message, "");
+}
+
+}  // namespace graft

@@ -1,0 +1,14 @@
+// A provider that lives in a plugin.
+#pragma once
+
+#include <memory>
+
+#include "device/kernel_cache.h"
+#include "device/provider.h"
+
+namespace graft {
+
+std::unique_ptr<Provider> plugin_provider(Device& device, const graft_provider& calls,
+                                          KernelCache& cache);
+
+}  // namespace graft

@@ -1,0 +1,57 @@
+#include "runtime/report.h"
+
+#include <nlohmann/json.hpp>
+
+#include "ops/elementwise.h"
+
+namespace graft {
+
+std::string report(const Binding& binding) {
+  using Json = nlohmann::ordered_json;
+  const Program& program = *binding.program;
+  Json steps = Json::array();
+  int64_t transfers = 0;
+  int64_t conversions = 0;
+  for (const Step& step : program.steps) {
+    if (step.provider == nullptr) {
+      transfers += program.slots[step.slots[0]].space != program.slots[step.slots[1]].space ? 1 : 0;
+      continue;
+    }
+    Json ops = Json::array();
+    Origins origins;
+    for (const Node* node : step.region.nodes) {
+      ops.push_back(node->op->name);
+      merge_origins(origins, node->origins);
+      conversions += node->is(op::copy) ? 1 : 0;
+    }
+    Json names = Json::array();
+    for (const auto& origin : origins) names.push_back(origin->name);
+    Json outputs = Json::array();
+    for (const Value output : step.region.outputs)
+      outputs.push_back(sformat("{}{}{}", output.dtype(), evaluate(output.shape(), binding.symbols),
+                                output.type().layout));
+    steps.push_back({{"device", step.provider->device.name()},
+                     {"provider", step.provider->name},
+                     {"ops", ops},
+                     {"origins", names},
+                     {"outputs", outputs}});
+  }
+
+  Json fallbacks = Json::array();
+  for (const auto& [node, op, device, reason] : program.fallbacks)
+    fallbacks.push_back({{"node", node}, {"op", op}, {"device", device}, {"reason", reason}});
+  int64_t peak_bytes = 0;
+  for (const auto& [space, bytes] : binding.memory.arena_bytes) peak_bytes += bytes;
+  for (const Slot& slot : program.slots)
+    if (slot.kind == Slot::Kind::weight || slot.kind == Slot::Kind::output)
+      peak_bytes += slot.bytes.evaluate(binding.symbols);
+
+  const Json all = {{"steps", steps},
+                    {"fallbacks", fallbacks},
+                    {"transfers", transfers},
+                    {"conversions", conversions},
+                    {"peak_bytes", peak_bytes}};
+  return all.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+}  // namespace graft

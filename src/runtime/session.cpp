@@ -1,0 +1,41 @@
+// The public API, over the Runner.
+#include "base/error.h"
+#include "graft/graft.h"
+#include "runtime/report.h"
+#include "runtime/runner.h"
+
+namespace graft {
+
+std::string_view version() { return GRAFT_VERSION; }
+
+class Session::Engine : public Runner {
+ public:
+  using Runner::Runner;
+};
+
+Session::Session(const std::string& path, const Options& options)
+    : engine_(std::make_unique<Engine>(load_model(path), Settings(options))) {}
+
+Session::Session(std::span<const std::byte> model, const Options& options)
+    : engine_(std::make_unique<Engine>(load_model(model), Settings(options))) {}
+
+Session::Session(Session&&) noexcept = default;
+Session& Session::operator=(Session&&) noexcept = default;
+Session::~Session() = default;
+
+const std::vector<Port>& Session::inputs() const { return engine_->model().inputs; }
+const std::vector<Port>& Session::outputs() const { return engine_->model().outputs; }
+
+std::vector<Tensor> Session::run(const std::map<std::string, Tensor>& inputs) const {
+  return engine_->run(inputs);
+}
+
+std::string Session::explain() const {
+  const std::shared_ptr<const Binding> binding = engine_->last_binding();
+  if (!binding) throw bad_input("there is nothing to explain yet").remedy("run the model first");
+  return report(*binding);
+}
+
+std::map<std::string, int64_t> Session::stats() const { return engine_->stats(); }
+
+}  // namespace graft

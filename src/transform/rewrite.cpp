@@ -1,0 +1,67 @@
+#include "transform/rewrite.h"
+
+#include "ops/movement.h"
+
+namespace graft {
+namespace {
+
+using pattern::Match;
+using pattern::Pattern;
+
+/// Stopping early is never wrong, and each round shortens every chain.
+constexpr int most_rounds = 16;
+
+Value build(const Pattern& replacement, const Match& match, Graph& graph) {
+  if (replacement.id >= 0) return match[replacement];
+  if (replacement.op == nullptr) return scalar(graph, match.root().dtype(), replacement.number);
+  Values operands;
+  for (const Pattern& operand : replacement.operands)
+    operands.push_back(build(operand, match, graph));
+  return elementwise(*replacement.op, std::move(operands));
+}
+
+Origins origins_of(const Pattern& pattern, const Match& match) {
+  Origins origins;
+  if (pattern.op != nullptr && pattern.id >= 0) origins = match.old(pattern)->origins;
+  for (const Pattern& operand : pattern.operands)
+    merge_origins(origins, origins_of(operand, match));
+  return origins;
+}
+
+Value apply(const Rule& rule, const Node& node, Rebuild& pass) {
+  Match match(pass);
+  if (!match.matches(rule.pattern, node) || (rule.condition != nullptr && !rule.condition(match)))
+    return {};
+  Graph& graph = pass.graph();
+  graph.origins = origins_of(rule.pattern, match);
+  merge_origins(graph.origins, node.origins);
+  const auto* builder = std::get_if<Rule::Builder>(&rule.replacement);
+  const Value result = builder != nullptr
+                           ? (*builder)(match)
+                           : build(std::get<Pattern>(rule.replacement), match, graph);
+  graph.origins = node.origins;
+  return result ? broadcast(result, node.type().shape) : result;
+}
+
+}  // namespace
+
+Graph rewrite(const Graph& graph, const Rules& rules, std::vector<std::string_view>* fired) {
+  Graph current;
+  bool changed = true;
+  for (int round = 0; changed; ++round) {
+    changed = false;
+    Rebuild pass(round == 0 ? graph : current);
+    current = pass.run([&](const Node& node) -> Values {
+      for (const Rule& rule : rules)
+        if (const Value result = round < most_rounds ? apply(rule, node, pass) : Value()) {
+          if (fired != nullptr) fired->push_back(rule.name);
+          changed = true;
+          return {result};
+        }
+      return pass.copy(node);
+    });
+  }
+  return current;
+}
+
+}  // namespace graft

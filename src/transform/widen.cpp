@@ -1,0 +1,28 @@
+#include "transform/widen.h"
+
+#include <algorithm>
+
+#include "ops/elementwise.h"
+#include "transform/rebuild.h"
+
+namespace graft {
+
+Graph widen_halves(const Graph& graph) {
+  Rebuild pass(graph);
+  auto widen = [&](const Node& node) -> Values {
+    if (std::ranges::none_of(node.operands, is_half, &Value::dtype)) return pass.copy(node);
+    Values operands = pass.operands(node);
+    if (node.is(op::cast)) return {cast(operands[0], node.type().dtype)};
+    // Moving halves loses nothing, and leaves a large table as small as it is.
+    const bool moves = node.is(Op::Kind::movement) || node.is(Op::Kind::gather);
+    if (moves && std::ranges::equal(operands, node.operands, {}, &Value::dtype, &Value::dtype))
+      return pass.copy(node);
+    for (Value& operand : operands)
+      if (is_half(operand.dtype())) operand = cast(operand, DType::f32);
+    return apply_op(pass.graph(), *node.op, std::move(operands), node.attrs);
+  };
+  return pass.run(
+      widen, [&](const Output& output) { return cast(pass[output.value], output.value.dtype()); });
+}
+
+}  // namespace graft
