@@ -36,9 +36,9 @@ Compiler::Compiler(const Settings& settings, Rules simplifications)
   if (devices_.front()->name() == "ref") raisings_ = simplifications_ = {};
 }
 
-std::shared_ptr<const Program> Compiler::compile(Graph graph) {
+std::shared_ptr<const Program> Compiler::compile(const Graph& imported) {
   Progress progress("compiling the graph");
-  graph = widen_halves(graph);
+  Graph graph = widen_halves(imported);
   graph = rewrite(graph, raisings_);
   graph = rewrite(graph, simplifications_);
 

@@ -15,7 +15,7 @@ class Compiler {
  public:
   explicit Compiler(const Settings& settings, Rules simplifications = simplifying_rules());
 
-  std::shared_ptr<const Program> compile(Graph graph);
+  std::shared_ptr<const Program> compile(const Graph& imported);
   const KernelCache& cache() const { return cache_; }
 
  private:

@@ -18,8 +18,8 @@ const auto& move_to_front(List& list, typename List::iterator item) {
 
 }  // namespace
 
-Runner::Runner(std::unique_ptr<Model> model, const Settings& settings, Rules simplifications)
-    : model_(std::move(model)), compiler_(settings, std::move(simplifications)) {}
+Runner::Runner(std::unique_ptr<Model> model, const Settings& settings)
+    : model_(std::move(model)), compiler_(settings) {}
 
 std::shared_ptr<const Binding> Runner::find(const Shapes& shapes) {
   const std::lock_guard lock(mutex_);

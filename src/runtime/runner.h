@@ -14,8 +14,7 @@ namespace graft {
 
 class Runner {
  public:
-  Runner(std::unique_ptr<Model> model, const Settings& settings,
-         Rules simplifications = simplifying_rules());
+  Runner(std::unique_ptr<Model> model, const Settings& settings);
 
   const Model& model() const { return *model_; }
   std::vector<Tensor> run(const std::map<std::string, Tensor>& given,

@@ -1,0 +1,11 @@
+find_package(GTest REQUIRED)
+
+file(GLOB test_sources CONFIGURE_DEPENDS *.cpp)
+add_executable(graft_tests ${test_sources})
+target_link_libraries(graft_tests PRIVATE graft_engine GTest::gtest_main)
+# The tests' own code does little work, and builds in half the time.
+target_compile_options(graft_tests PRIVATE -O0)
+add_dependencies(graft_tests ${GRAFT_PLUGINS})
+
+include(GoogleTest)
+gtest_discover_tests(graft_tests DISCOVERY_MODE PRE_TEST)

@@ -1,0 +1,138 @@
+// Generated kernels, for each vector width and compiler.
+#include <cmath>
+
+#include "ir/text.h"
+#include "ops/activation.h"
+#include "ops/attention.h"
+#include "ops/contraction.h"
+#include "ops/gather.h"
+#include "ops/movement.h"
+#include "ops/norm.h"
+#include "ops/pool.h"
+#include "ops/reduce.h"
+#include "support.h"
+
+namespace graft::test {
+namespace {
+
+class Kernels : public testing::TestWithParam<std::pair<std::string, std::string>> {
+ protected:
+  void SetUp() override {
+    try {
+      const Compiler probe(target());
+    } catch (const Error& error) {
+      GTEST_SKIP() << error.what();
+    }
+  }
+
+  static Settings target() {
+    return settings({{"cpu.isa", GetParam().first}, {"cpu.compiler", GetParam().second}});
+  }
+
+  Value input(Shape shape, DType dtype = DType::f32) {
+    return graph_.input(sformat("x{}", graph_.inputs().size()), {dtype, std::move(shape)});
+  }
+  Size varying(int64_t hint) { return graph_.symbols().fresh(hint); }
+
+  void check(const Values& results) {
+    for (const Value result : results) graph_.outputs.push_back({"y", result});
+    EXPECT_TRUE(matches_reference(graph_, target())) << to_text(graph_);
+    graph_ = Graph();
+  }
+
+  /// One elementwise op on these numbers: on the device, and on `ref`.
+  std::pair<Tensors, Tensors> run_both(const Tensor& x, const std::function<Values(Value)>& build) {
+    Graph graph;
+    for (const Value result : build(graph.input("x", type_of(x))))
+      graph.outputs.push_back({"y", result});
+    return {Compiled(graph, target()).run({x}),
+            Compiled(graph, settings({{"device", "ref"}})).run({x})};
+  }
+
+ private:
+  Graph graph_;
+};
+
+TEST_P(Kernels, MatMul) {
+  check({matmul(input({1, 70}), input({70, 1000}))});
+  check({relu(matmul(input({300, 1100}), input({1100, 67})) + input({67}))});
+  check({matmul(input({2, 1, varying(13), 33}), input({3, 33, varying(21)}))});
+  check({matmul(input({5, varying(700)}), input({varying(700), 3}))});
+  check({matmul(input({4, 0}), input({0, 5}))});
+  for (const DType dtype : {DType::f64, DType::i32, DType::u8})
+    check({matmul(input({9, 20}, dtype), input({20, 35}, dtype))});
+}
+
+TEST_P(Kernels, Convolution) {
+  auto square = [](int64_t stride, int64_t dilation, int64_t padding, int64_t groups) {
+    return Conv{
+        {stride, stride}, {dilation, dilation}, {padding, padding}, {padding, padding}, groups};
+  };
+  check({conv(input({1, 3, 23, 20}), input({24, 3, 7, 7}), square(2, 1, 3, 1))});
+  check({conv(input({2, 600, 5, 5}), input({40, 600, 3, 3}), square(1, 1, 1, 1))});
+  check({conv(input({varying(2), 24, 9, varying(7)}), input({70, 24, 1, 1}), square(1, 1, 0, 1))});
+  check({conv(input({1, 12, 9, 9}), input({18, 4, 3, 3}), square(1, 2, 2, 3))});
+  check({conv(input({1, 35, 14, 14}), input({35, 1, 3, 3}), square(2, 1, 1, 35))});
+  check({conv(input({2, 16, varying(9), varying(11)}), input({16, 1, 5, 5}), square(1, 1, 2, 16))});
+}
+
+TEST_P(Kernels, Attention) {
+  auto attend = [&](const Size& queries, const Size& keys, int64_t depth) {
+    return attention(input({2, 3, queries, depth}), input({2, 1, keys, depth}),
+                     input({2, 1, keys, depth}), input({2, 1, 1, keys}),
+                     input({queries, keys}, DType::boolean), {0.125, -HUGE_VAL, 1});
+  };
+  check({attend(1, 130, 64)});
+  check({attend(varying(37), varying(200), 20)});
+  check({attend(5, varying(1), 32)});
+}
+
+TEST_P(Kernels, NormsAndPools) {
+  const Pool pool{{3, 3}, {2, 2}, {1, 1}, {1, 1}, {1, 1}, 1};
+  check({softmax(input({3, 1027}) * 60, -1), softmax(input({5, 7, 19}), 0)});
+  check({layer_norm(input({varying(3), 100}), input({100}), input({100}), 1, 1e-5)});
+  check({max_pool(input({1, 20, 9, 10}), pool), average_pool(input({2, 3, 8, 8}), pool, false)});
+  check({sum(input({100'003}), {0})});
+}
+
+TEST_P(Kernels, FunctionsAreAccurate) {
+  std::vector<double> numbers = {0,   -0.0, 1e-30, 1e-6, 88.7,     89,
+                                 -87, -200, 1e30,  NAN,  INFINITY, -INFINITY};
+  for (int i = -40'000; i < 40'000; ++i) numbers.push_back(i / 3001.0);
+  const auto [got, wanted] =
+      run_both(tensor_of(DType::f32, {std::ssize(numbers)}, numbers), [](Value x) {
+        return Values{exp(x), erf(x), tanh(x)};
+      });
+  for (size_t f = 0; f < got.size(); ++f) {
+    const std::vector<double> a = elements<double>(got[f]), b = elements<double>(wanted[f]);
+    for (size_t i = 0; i < a.size(); ++i)
+      ASSERT_TRUE(a[i] == b[i] || (std::isnan(a[i]) && std::isnan(b[i])) ||
+                  std::abs(a[i] - b[i]) <= 4e-7 * std::abs(b[i]))
+          << sformat("function {} of {} is {}, not {}", f, numbers[i], a[i], b[i]);
+  }
+}
+
+TEST_P(Kernels, CastsRoundAndSaturate) {
+  const std::vector<double> numbers = {0,     -0.2,  0.5,    1.5,      -129,     255.9, 2049,
+                                       65519, 65520, 6.1e-5, 3e-8,     1e-12,    3e9,   -3e9,
+                                       1e19,  2e19,  NAN,    INFINITY, -INFINITY};
+  for (const DType from : {DType::f32, DType::f16, DType::f64, DType::i64, DType::u8}) {
+    const auto [got, wanted] =
+        run_both(tensor_of(from, {std::ssize(numbers)}, numbers), [](Value x) {
+          Values results;
+          for (const DType to : all_dtypes()) results.push_back(cast(x, to));
+          return results;
+        });
+    EXPECT_TRUE(agree(got, wanted, 0)) << name(from);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Target, Kernels,
+                         testing::Values(std::pair("avx512", "gcc"), std::pair("avx2", "gcc"),
+                                         std::pair("portable", "gcc"), std::pair("auto", "clang")),
+                         [](const auto& info) {
+                           return info.param.first + "_" + info.param.second;
+                         });
+
+}  // namespace
+}  // namespace graft::test

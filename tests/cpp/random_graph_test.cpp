@@ -1,0 +1,61 @@
+// On random graphs, the whole pipeline gives what the reference gives.
+#include "random_graph.h"
+
+#include "ir/text.h"
+#include "support.h"
+
+namespace graft::test {
+namespace {
+
+constexpr int shards = 4;
+
+/// Compiles once, and runs at the hints and at other sizes that pass the guards.
+testing::AssertionResult check(uint32_t seed, const Rules& rules) {
+  const Graph graph = random_graph(seed);
+  Compiled subject(graph, settings(), rules);
+  Compiled oracle(graph, settings({{"device", "ref"}}));
+  std::mt19937 random(seed);
+  Ints symbols = graph.symbols().hints();
+  for (int turn = 0; turn < (symbols.empty() ? 1 : 6); ++turn) {
+    if (std::ranges::all_of(graph.symbols().guards(), [&](auto& g) { return g.holds(symbols); })) {
+      const Tensors inputs = seeded_inputs(graph, symbols, seed + turn);
+      if (auto verdict = agree(subject.run(inputs, symbols), oracle.run(inputs, symbols), 1e-4);
+          !verdict)
+        return verdict << sformat("\nwith the seed {} and symbols {}\n{}", seed, symbols,
+                                  to_text(graph));
+    }
+    for (int64_t& value : symbols) value = std::array{0, 1, 2, 7, 16, 19, 40}[random() % 7];
+  }
+  return testing::AssertionSuccess();
+}
+
+class RandomGraphs : public testing::TestWithParam<int> {};
+
+TEST_P(RandomGraphs, MatchTheReference) {
+  for (int seed = GetParam(); seed < seed_count(160); seed += shards) {
+    SCOPED_TRACE(seed);
+    ASSERT_TRUE(check(seed, simplifying_rules()));
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Shard, RandomGraphs, testing::Range(0, shards));
+
+TEST(RandomGraph, ExposesABrokenRewrite) {
+  Rules rules = simplifying_rules();
+  std::ranges::find(rules, "double-negation", &Rule::name)->replacement = -pattern::x;
+  int seed = 0;
+  while (seed < 160 && check(seed, rules)) ++seed;
+  EXPECT_LT(seed, 160);
+}
+
+TEST(RandomGraph, SurvivesTheTextForm) {
+  for (int seed = 0; seed < seed_count(200); ++seed) {
+    const std::string text = to_text(random_graph(seed));
+    if (text.find("...") == std::string::npos) {
+      ASSERT_EQ(to_text(from_text(text)), text);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace graft::test

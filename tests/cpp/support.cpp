@@ -1,0 +1,86 @@
+#include "support.h"
+
+#include <cmath>
+#include <filesystem>
+
+namespace graft::test {
+
+int seed_count(int usual) {
+  const char* asked = std::getenv("GRAFT_TEST_SEEDS");
+  return asked != nullptr ? std::max(usual, std::stoi(asked)) : usual;
+}
+
+Settings settings(const std::map<std::string, std::string>& more) {
+  const auto build = std::filesystem::canonical("/proc/self/exe").parent_path().parent_path();
+  Options options{{"device", "cpu"},
+                  {"threads", "2"},
+                  {"fallback", "error"},
+                  {"cache_dir", build / "test-cache"}};
+  for (const auto& [name, value] : more) options.set(name, value);
+  return Settings(options);
+}
+
+Tensor seeded_tensor(DType dtype, const Ints& shape, std::mt19937& random) {
+  Tensor tensor(dtype, shape);
+  std::vector<double> numbers(tensor.count());
+  for (double& number : numbers)
+    number = is_float(dtype)           ? (static_cast<int>(random() % 17) - 8) / 4.0
+             : dtype == DType::boolean ? static_cast<int>(random() % 2)
+                                       : static_cast<int>(random() % 7) - 3;
+  assign(tensor, numbers);
+  return tensor;
+}
+
+Tensors seeded_inputs(const Graph& graph, const Ints& symbols, uint32_t seed) {
+  std::mt19937 random(seed);
+  Tensors inputs;
+  for (const Value input : graph.inputs())
+    inputs.push_back(seeded_tensor(input.dtype(), evaluate(input.shape(), symbols), random));
+  return inputs;
+}
+
+Compiled::Compiled(const Graph& graph, const Settings& settings, Rules rules)
+    : compiler(settings, std::move(rules)), program(compiler.compile(graph)) {
+  verify(program->graph);
+}
+
+Tensors Compiled::run(const Tensors& inputs, const Ints& symbols) {
+  return executor_.run(Binding(program, symbols), inputs);
+}
+
+testing::AssertionResult agree(const Tensors& actual, const Tensors& expected, double tolerance) {
+  if (actual.size() != expected.size()) return testing::AssertionFailure() << "the counts differ";
+  for (size_t t = 0; t < actual.size(); ++t) {
+    auto differs = [&](const auto& got, const auto& wanted, const std::string& where) {
+      return testing::AssertionFailure()
+             << sformat("output {}{} is {}, not {}", t, where, got, wanted);
+    };
+    if (describe(actual[t]) != describe(expected[t]))
+      return differs(describe(actual[t]), describe(expected[t]), "");
+    if (!is_float(actual[t].dtype())) {
+      const std::vector<Wide> got = elements<Wide>(actual[t]), wanted = elements<Wide>(expected[t]);
+      if (const auto [a, b] = std::ranges::mismatch(got, wanted); a != got.end())
+        return differs(*a, *b, sformat("[{}]", a - got.begin()));
+      continue;
+    }
+    const std::vector<double> got = elements<double>(actual[t]);
+    const std::vector<double> wanted = elements<double>(expected[t]);
+    double largest = 1;
+    for (const double number : wanted)
+      if (std::isfinite(number)) largest = std::max(largest, std::abs(number));
+    for (size_t i = 0; i < got.size(); ++i)
+      if (got[i] != wanted[i] && !(std::isnan(got[i]) && std::isnan(wanted[i])) &&
+          !(std::abs(got[i] - wanted[i]) <= tolerance * largest))
+        return differs(got[i], wanted[i], sformat("[{}]", i));
+  }
+  return testing::AssertionSuccess();
+}
+
+testing::AssertionResult matches_reference(const Graph& graph, const Settings& settings,
+                                           double tolerance) {
+  const Tensors inputs = seeded_inputs(graph, graph.symbols().hints(), 1);
+  return agree(Compiled(graph, settings).run(inputs),
+               Compiled(graph, test::settings({{"device", "ref"}})).run(inputs), tolerance);
+}
+
+}  // namespace graft::test
