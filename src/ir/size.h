@@ -50,7 +50,7 @@ class Size {
 
   friend Size operator+(const Size& a, const Size& b);
   friend Size operator*(const Size& a, const Size& b);
-  /// Rounds toward minus infinity. Dividing by zero gives zero.
+  /// Rounds toward minus infinity. By zero, the result means nothing, but is no fault.
   friend Size floor_div(const Size& a, const Size& b);
   friend std::strong_ordering operator<=>(const Size& a, const Size& b);
   friend bool operator==(const Size& a, const Size& b) { return (a <=> b) == 0; }

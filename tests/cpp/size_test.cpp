@@ -7,7 +7,7 @@ namespace graft::test {
 namespace {
 
 int64_t floored(int64_t a, int64_t b) {
-  return b == 0 ? 0 : static_cast<int64_t>(std::floor(static_cast<double>(a) / b));
+  return static_cast<int64_t>(std::floor(static_cast<double>(a) / b));
 }
 
 /// A random expression, and its value for these symbols.
@@ -19,7 +19,7 @@ std::pair<Size, int64_t> expression(std::mt19937& random, const Ints& symbols, i
   }
   const auto [a, x] = expression(random, symbols, depth - 1);
   const auto [b, y] = expression(random, symbols, depth - 1);
-  switch (random() % 5) {
+  switch (random() % (y == 0 ? 3 : 5)) {
     case 0:
       return {a + b, x + y};
     case 1:
