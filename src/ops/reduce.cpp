@@ -58,8 +58,22 @@ constexpr Reducer multiplying{op::mul, 1};
 constexpr Reducer greatest{op::maximum, -HUGE_VAL};
 constexpr Reducer least{op::minimum, HUGE_VAL};
 
+struct Mean : Reduce {
+  Type infer(Symbols& symbols, const Type& x) const {
+    return ReduceOp<adding>{*this}.infer(symbols, x);
+  }
+  Value decompose(Value x) const {
+    // Neither the sum nor the count need fit in a half.
+    if (is_half(x.dtype())) return cast(decompose(cast(x, DType::f32)), x.dtype());
+    Size count = 1;
+    for (const int64_t axis : axes) count = count * x.dim(axis);
+    return sum(x, axes) / sizes(x.graph(), {count}, {}, x.dtype());
+  }
+};
+
 }  // namespace
 
+const Op op::mean = define<Mean>("mean", Op::Kind::composite, "axes");
 const Op op::reduce_sum = define_reduction<adding>("reduce_sum");
 const Op op::reduce_product = define_reduction<multiplying>("reduce_product");
 const Op op::reduce_max = define_reduction<greatest>("reduce_max");
@@ -69,12 +83,6 @@ Value reduce(const Op& op, Value x, Ints axes) {
   return axes.empty() ? x : apply_op(op, {x}, {normal_axes(std::move(axes), x.rank())});
 }
 
-Value mean(Value x, Ints axes) {
-  // Neither the sum nor the count need fit in a half.
-  if (is_half(x.dtype())) return cast(mean(cast(x, DType::f32), std::move(axes)), x.dtype());
-  Size count = 1;
-  for (const int64_t axis : axes) count = count * x.dim(normal_axis(axis, x.rank()));
-  return sum(x, std::move(axes)) / sizes(x.graph(), {count}, {}, x.dtype());
-}
+Value mean(Value x, Ints axes) { return reduce(op::mean, x, std::move(axes)); }
 
 }  // namespace graft

@@ -18,6 +18,7 @@ struct Reduce {
 
 namespace op {
 extern const Op reduce_sum, reduce_product, reduce_max, reduce_min;
+extern const Op mean;  ///< A composite.
 }  // namespace op
 
 /// Axes may be negative. With none, nothing is reduced.
