@@ -26,6 +26,8 @@ GK_INLINE vf32 cpu_load_some(const void* p, int n) {
 GK_INLINE void cpu_store_some(void* p, vf32 v, int n) {
   __builtin_ia32_maskstoreps256(p, gk_lanes(i32) < n, v);
 }
+#define gk_any(mask) (__builtin_ia32_movmskps256((vf32)(mask)) != 0)
+#define gk_round_f32(x) __builtin_ia32_roundps256(x, 8)
 )";
 
 constexpr const char* avx512_prelude = R"(
@@ -36,6 +38,8 @@ GK_INLINE void cpu_store_some(void* p, vf32 v, int n) {
   __builtin_ia32_storeups512_mask(p, v, (1u << n) - 1);
 }
 #define gk_scale_f32(x, n) __builtin_ia32_scalefps512_mask(x, n, (vf32){0}, -1, 4)
+#define gk_any(mask) (__builtin_ia32_cvtd2mask512(mask) != 0)
+#define gk_round_f32(x) __builtin_ia32_rndscaleps_mask(x, 8, (vf32){0}, -1, 4)
 )";
 
 /// Reads the first processor's entry.

@@ -19,7 +19,13 @@ constexpr size_t most_nodes = 96;
 constexpr size_t most_floating = 32;
 
 bool is_anchor(const Node& node) {
-  return node.is(Op::Kind::contraction) || node.is(Op::Kind::composite);
+  return node.is(Op::Kind::contraction) || node.is(Op::Kind::serial) ||
+         node.is(Op::Kind::composite);
+}
+
+/// Such a kernel may come back to what it has written, so nothing fuses into its stores.
+bool owns_its_results(const Node& anchor) {
+  return anchor.is(Op::Kind::serial) || anchor.types.size() > 1;
 }
 
 class Fuser {
@@ -150,7 +156,7 @@ class Fuser {
   bool join(const Node& node) {
     const int group = newest_of(node);
     if (group < 0 || fusion_.groups[group].provider != state(node).provider ||
-        region(group).nodes.size() >= most_nodes)
+        region(group).nodes.size() >= most_nodes || owns_its_results(*region(group).anchor))
       return false;
     for (const Value operand : node.operands)
       if (state(operand).newest == group && state(operand).group != group) return false;

@@ -39,6 +39,7 @@ struct OpTraits {
     gather,
     reduce,       ///< Keeps the reduced axes, with size 1.
     contraction,  ///< Matmul and convolution.
+    serial,       ///< Works along one axis in order: scan, sort and scatter.
     composite,
   };
 

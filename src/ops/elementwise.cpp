@@ -25,6 +25,8 @@ Wide whole_power(Wide base, Wide exponent) {
   return result;
 }
 
+bool shifts_all_out(Wide amount) { return amount < 0 || amount >= 64; }
+
 Size truncated_quotient(Symbols& symbols, const Size& a, const Size& b) {
   if (symbols.equal(b, 0)) return 0;
   const int64_t sign_a = symbols.less_equal(0, a) ? 1 : -1;
@@ -48,6 +50,7 @@ namespace op {
 const Op copy = define_pointwise("copy", {Signature::unary, BOTH(a, "$a")});
 // The emitter writes conversions itself, as they depend on two types.
 const Op cast = define_pointwise("cast", {Signature::conversion, BOTH(a, ""), SIZES(x[0])});
+const Op bitcast = detail::on_bits(define_pointwise("bitcast", {Signature::conversion, BOTH(a, "")}));
 
 const Op neg = define_pointwise("neg", {Signature::unary, BOTH(-a, "-$a"), SIZES(-x[0])});
 const Op abs = define_pointwise("abs", {Signature::unary,
@@ -58,19 +61,14 @@ const Op sqrt = define_pointwise("sqrt", {Signature::unary, {REAL(std::sqrt(a)),
 const Op exp = define_pointwise("exp", {Signature::unary, {REAL(std::exp(a)), "gk_exp_$T($a)"}});
 const Op erf = define_pointwise("erf", {Signature::unary, {REAL(std::erf(a)), "gk_erf_$T($a)"}});
 const Op tanh = define_pointwise("tanh", {Signature::unary, {REAL(std::tanh(a)), "gk_tanh_$T($a)"}});
-const Op log = define_pointwise("log", {Signature::unary,
-    {REAL(std::log(a)), "gk_each($T, __builtin_log$f($a[l]))"}});
-const Op sin = define_pointwise("sin", {Signature::unary,
-    {REAL(std::sin(a)), "gk_each($T, __builtin_sin$f($a[l]))"}});
-const Op cos = define_pointwise("cos", {Signature::unary,
-    {REAL(std::cos(a)), "gk_each($T, __builtin_cos$f($a[l]))"}});
-const Op floor = define_pointwise("floor", {Signature::unary,
-    {REAL(std::floor(a)), "gk_each($T, __builtin_floor$f($a[l]))"}});
-const Op ceil = define_pointwise("ceil", {Signature::unary,
-    {REAL(std::ceil(a)), "gk_each($T, __builtin_ceil$f($a[l]))"}});
+const Op log = define_pointwise("log", {Signature::unary, {REAL(std::log(a)), "gk_log_$T($a)"}});
+const Op sin = define_pointwise("sin", {Signature::unary, {REAL(std::sin(a)), "gk_sin_$T($a)"}});
+const Op cos = define_pointwise("cos", {Signature::unary, {REAL(std::cos(a)), "gk_cos_$T($a)"}});
+const Op floor = define_pointwise("floor", {Signature::unary, {REAL(std::floor(a)), "gk_floor_$T($a)"}});
+const Op ceil = define_pointwise("ceil", {Signature::unary, {REAL(std::ceil(a)), "-gk_floor_$T(-$a)"}});
 // Halves go to the even neighbour.
 const Op round = define_pointwise("round", {Signature::unary,
-    {REAL(std::nearbyint(a)), "gk_each($T, __builtin_nearbyint$f($a[l]))"}});
+    {REAL(std::nearbyint(a)), "gk_round_$T($a)"}});
 
 const Op add = define_pointwise("add", {Signature::binary, BOTH(a + b, "$a + $b"), SIZES(x[0] + x[1])});
 const Op sub = define_pointwise("sub", {Signature::binary, BOTH(a - b, "$a - $b"), SIZES(x[0] - x[1])});
@@ -89,6 +87,8 @@ const Op rem = define_pointwise("rem", {Signature::binary,
 const Op pow = define_pointwise("pow", {Signature::binary,
     {REAL(std::pow(a, b)), "gk_each($T, __builtin_pow$f($a[l], $b[l]))"},
     {WHOLE(whole_power(a, b)), "gk_each($T, gk_power($a[l], $b[l]))"}});
+const Op atan2 = define_pointwise("atan2", {Signature::binary,
+    {REAL(std::atan2(a, b)), "gk_each($T, __builtin_atan2$f($a[l], $b[l]))"}});
 const Op maximum = define_pointwise("maximum", {Signature::binary,
     {REAL(a > b || std::isnan(a) ? a : b), "gk_max($a, $b)"},
     {WHOLE(a > b ? a : b), "gk_max($a, $b)"},
@@ -101,6 +101,10 @@ const Op minimum = define_pointwise("minimum", {Signature::binary,
 const Op bit_and = define_pointwise("and", {Signature::binary, {}, {WHOLE(a & b), "$a & $b"}});
 const Op bit_or = define_pointwise("or", {Signature::binary, {}, {WHOLE(a | b), "$a | $b"}});
 const Op bit_xor = define_pointwise("xor", {Signature::binary, {}, {WHOLE(a ^ b), "$a ^ $b"}});
+const Op shift_left = define_pointwise("shift_left", {Signature::binary, {},
+    {WHOLE(shifts_all_out(b) ? 0 : wrapping_product(a, Wide{1} << b)), "gk_shift($T, $a, <<, $b, (v$T){0})"}});
+const Op shift_right = define_pointwise("shift_right", {Signature::binary, {},
+    {WHOLE(a >> (shifts_all_out(b) ? 64 : b)), "gk_shift($T, $a, >>, $b, (v$T)($a < 0))"}});
 
 const Op equal = define_pointwise("equal", {Signature::comparison,
     BOTH(a == b, "gk_mask($a == $b)"), SIZES(symbols.equal(x[0], x[1]))});

@@ -40,6 +40,13 @@ namespace op {
 extern const Op copy;
 extern const Op cast, neg, abs, sqrt, exp, log, erf, tanh, sin, cos, floor, ceil, round;
 extern const Op add, sub, mul, div, rem, pow, maximum, minimum, bit_and, bit_or, bit_xor;
+/// The angle of the point (second, first), as in C.
+extern const Op atan2;
+/// By a negative amount, or one past the width, every bit is shifted out. To the right, a signed
+/// integer keeps its sign.
+extern const Op shift_left, shift_right;
+/// The same bits, as another type of the same width.
+extern const Op bitcast;
 extern const Op equal, less, less_equal, select;
 }  // namespace op
 
@@ -51,6 +58,7 @@ Value elementwise(const Op& op, Values operands, Attrs attrs = {});
 
 /// To an integer, a float is truncated and saturated, and NaN is 0.
 Value cast(Value x, DType dtype);
+Value bitcast(Value x, DType dtype);
 
 inline Value operator-(Value x) { return elementwise(op::neg, {x}); }
 inline Value abs(Value x) { return elementwise(op::abs, {x}); }
@@ -59,6 +67,10 @@ inline Value exp(Value x) { return elementwise(op::exp, {x}); }
 inline Value log(Value x) { return elementwise(op::log, {x}); }
 inline Value erf(Value x) { return elementwise(op::erf, {x}); }
 inline Value tanh(Value x) { return elementwise(op::tanh, {x}); }
+inline Value sin(Value x) { return elementwise(op::sin, {x}); }
+inline Value cos(Value x) { return elementwise(op::cos, {x}); }
+inline Value ceil(Value x) { return elementwise(op::ceil, {x}); }
+inline Value round(Value x) { return elementwise(op::round, {x}); }
 inline Value floor(Value x) { return elementwise(op::floor, {x}); }
 
 /// An operand that may be a plain number, which takes the other operand's type.
@@ -89,6 +101,9 @@ inline Value operator%(Operand a, Operand b) { return binary(op::rem, a, b); }
 inline Value operator&(Operand a, Operand b) { return binary(op::bit_and, a, b); }
 inline Value operator|(Operand a, Operand b) { return binary(op::bit_or, a, b); }
 inline Value operator^(Operand a, Operand b) { return binary(op::bit_xor, a, b); }
+inline Value operator<<(Operand a, Operand b) { return binary(op::shift_left, a, b); }
+inline Value operator>>(Operand a, Operand b) { return binary(op::shift_right, a, b); }
+inline Value atan2(Operand a, Operand b) { return binary(op::atan2, a, b); }
 /// Flips every bit; for a boolean, "not".
 Value operator~(Value x);
 inline Value pow(Operand a, Operand b) { return binary(op::pow, a, b); }

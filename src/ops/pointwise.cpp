@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 
 #include "base/error.h"
 #include "ops/check.h"
@@ -73,6 +74,21 @@ void detail::evaluate_pointwise(const Pointwise& meaning, std::span<const Tensor
   }
 }
 
+OpTraits detail::on_bits(OpTraits conversion) {
+  conversion.infer = [](Symbols& symbols, const Attrs& attrs, std::span<const Type> operands) {
+    Types results = infer_pointwise(*op::bitcast.pointwise, symbols, attrs, operands);
+    const DType from = operands[0].dtype, to = results[0].dtype;
+    if (bits(from) != bits(to) || from == DType::boolean || to == DType::boolean)
+      throw bad_input("the bits of {} cannot be read as {}", operands[0], to);
+    return results;
+  };
+  conversion.evaluate = [](const Attrs&, std::span<const Tensor> operands,
+                           std::span<const Tensor> results) {
+    std::memcpy(results[0].data(), operands[0].data(), results[0].bytes());
+  };
+  return conversion;
+}
+
 Values broadcastable(Values operands, int skip) {
   Symbols& symbols = operands.at(0).graph().symbols();
   for (Value& x : operands) {
@@ -97,6 +113,10 @@ Value operator~(Value x) { return x ^ x.graph().constant(tensor_of_integers(x.dt
 
 Value cast(Value x, DType dtype) {
   return x.dtype() == dtype ? x : apply_op(op::cast, {x}, {dtype});
+}
+
+Value bitcast(Value x, DType dtype) {
+  return x.dtype() == dtype ? x : apply_op(op::bitcast, {x}, {dtype});
 }
 
 }  // namespace graft

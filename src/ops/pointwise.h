@@ -10,6 +10,8 @@ Types infer_pointwise(const Pointwise& meaning, Symbols& symbols, const Attrs& a
                       std::span<const Type> operands);
 void evaluate_pointwise(const Pointwise& meaning, std::span<const Tensor> operands,
                         const Tensor& result);
+/// Has a conversion keep the bits, not the number.
+OpTraits on_bits(OpTraits conversion);
 
 }  // namespace detail
 

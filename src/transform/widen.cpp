@@ -13,6 +13,8 @@ Graph widen_halves(const Graph& graph) {
     if (std::ranges::none_of(node.operands, is_half, &Value::dtype)) return pass.copy(node);
     Values operands = pass.operands(node);
     if (node.is(op::cast)) return {cast(operands[0], node.type().dtype)};
+    if (node.is(op::bitcast))
+      return {bitcast(cast(operands[0], node.operands[0].dtype()), node.type().dtype)};
     // Moving halves loses nothing, and leaves a large table as small as it is.
     const bool moves = node.is(Op::Kind::movement) || node.is(Op::Kind::gather);
     if (moves && std::ranges::equal(operands, node.operands, {}, &Value::dtype, &Value::dtype))

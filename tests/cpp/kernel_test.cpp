@@ -10,6 +10,7 @@
 #include "ops/norm.h"
 #include "ops/pool.h"
 #include "ops/reduce.h"
+#include "ops/serial.h"
 #include "support.h"
 
 namespace graft::test {
@@ -95,13 +96,54 @@ TEST_P(Kernels, NormsAndPools) {
   check({sum(input({100'003}), {0})});
 }
 
+TEST_P(Kernels, Scan) {
+  check({scan(op::add, input({3, varying(70), 19}), 1) * 2, scan(op::add, input({20'000}), 0),
+         scan(op::mul, input({2, 9}, DType::i8), 1),
+         scan(op::maximum, transpose(input({5, varying(7)}), {1, 0}), 0)});
+}
+
+TEST_P(Kernels, Sort) {
+  check({sort(log(input({3, varying(70), 2})), 1) + 1, sort(log(input({2, 5000})), 1, true, 100),
+         sort(input({9}, DType::boolean), 0),
+         sort(input({varying(9), 4}, DType::u64), 0, true, 1)});
+}
+
+TEST_P(Kernels, Scatter) {
+  const Size rows = varying(9);
+  check({scatter(input({2, 4, 1100}), input({1, rows, 1}, DType::i64), input({2, rows, 1100}), 1),
+         -scatter(input({40, 3}), input({8, 3}, DType::i32), input({8, 3}), 0, "add"),
+         scatter(input({3, 37}, DType::boolean), input({3, 5}, DType::i64),
+                 input({}, DType::boolean), 1, "maximum")});
+  EXPECT_THROW(run_both(tensor_of(DType::i64, {2}, {0, 2}),
+                        [](Value x) { return Values{scatter(x, x, x, 0)}; }),
+               Error);
+}
+
+TEST_P(Kernels, ShiftsAndBits) {
+  for (const DType dtype : {DType::i8, DType::u32, DType::i64}) {
+    const Value x = input({50}, dtype), amounts = input({50}, dtype) * 11;
+    check({x << amounts, x >> amounts});
+  }
+  check({bitcast(input({20}), DType::i32), bitcast(cast(input({20}), DType::f16) * 3, DType::u16)});
+}
+
 TEST_P(Kernels, FunctionsAreAccurate) {
   std::vector<double> numbers = {0,   -0.0, 1e-30, 1e-6, 88.7,     89,
                                  -87, -200, 1e30,  NAN,  INFINITY, -INFINITY};
   for (int i = -40'000; i < 40'000; ++i) numbers.push_back(i / 3001.0);
+  for (int i = -2000; i < 2000; ++i) numbers.insert(numbers.end(), {i * 0.5, i * i * M_PI / 8});
   const auto [got, wanted] =
       run_both(tensor_of(DType::f32, {std::ssize(numbers)}, numbers), [](Value x) {
-        return Values{exp(x), erf(x), tanh(x)};
+        return Values{exp(select(less(-110, x) & less(x, -87), 0, x)),
+                      erf(x),
+                      tanh(x),
+                      log(x),
+                      log(x * 1e-38),
+                      sin(x),
+                      cos(x),
+                      floor(x),
+                      ceil(x),
+                      round(x)};
       });
   for (size_t f = 0; f < got.size(); ++f) {
     const std::vector<double> a = elements<double>(got[f]), b = elements<double>(wanted[f]);

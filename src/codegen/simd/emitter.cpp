@@ -106,6 +106,7 @@ std::string Emitter::compute(Value value, const Index& index) {
   const DType from = value->operands.back().dtype();
   if (value->is(op::copy)) return operands[0];
   if (value->is(op::cast)) return let(type, converted(operands[0], from, value.dtype()));
+  if (value->is(op::bitcast)) return let(type, reinterpreted(operands[0], from, value.dtype()));
   return let(type, applied(*value->op, from, std::move(operands)));
 }
 
@@ -192,6 +193,14 @@ std::string Emitter::moved(Value value, const Index& index) {
   return name;
 }
 
+Size Emitter::checked(const Node& node, const std::string& vector, const Size& length) {
+  if (std::ranges::count(checked_, &node) == 0) checked_.push_back(&node);
+  const auto site = std::ranges::find(checked_, &node) - checked_.begin() + 1;
+  return Size::index(
+      let("i64", sformat("gk_checked({}[0], {}, {}, status)", vector, invariant(length), site)),
+      length);
+}
+
 std::string Emitter::gathered(Value value, Index index) {
   const Value table = value->operands[0];
   const Value picks = value->operands[1];
@@ -199,13 +208,8 @@ std::string Emitter::gathered(Value value, Index index) {
   if (std::ranges::any_of(where, [&](const Size& size) { return spread(size) != Spread::same; }))
     return lane_by_lane(value, index);
 
-  if (std::ranges::count(checked_, &value.node()) == 0) checked_.push_back(&value.node());
-  const auto site = std::ranges::find(checked_, &value.node()) - checked_.begin() + 1;
   const int64_t axis = value->as<Gather>().axis;
-  const std::string pick = at(picks, where);
-  index[axis] = Size::index(let("i64", sformat("gk_checked({}[0], {}, {}, status)", pick,
-                                               invariant(table.dim(axis)), site)),
-                            table.dim(axis));
+  index[axis] = checked(value.node(), at(picks, where), table.dim(axis));
   return at(table, broadcast_index(table.shape(), index));
 }
 

@@ -41,6 +41,8 @@ class Emitter : public Code {
   /// Where an operand is, if it is an input or a view of one.
   Address address(Value value, const Index& index) const;
   std::string pointer(const Address& address);
+  /// Lane 0 of `vector` as a safe position on an axis. A bad one is reported as `node`'s.
+  Size checked(const Node& node, const std::string& vector, const Size& length);
 
   /// How many accesses have had to go lane by lane.
   int scattered() const { return scattered_; }

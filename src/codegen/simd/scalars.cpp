@@ -59,6 +59,10 @@ std::string converted(const std::string& vector, DType from, DType to) {
       to, to_stored(to, sformat("gk_convert({}, {}{})", register_type(to), sign, vector)));
 }
 
+std::string reinterpreted(const std::string& vector, DType from, DType to) {
+  return from_stored(to, sformat("(v{}){}", stored_type(to), to_stored(from, vector)));
+}
+
 std::string applied(const Op& op, DType dtype, std::vector<std::string> operands) {
   const Pointwise& meaning = *op.pointwise;
   // Arithmetic and ordering see a boolean as 0 or 1. Bitwise ops work on the masks as they are.

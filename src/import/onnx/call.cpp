@@ -135,6 +135,10 @@ const std::string& Call::text(std::string_view attribute) {
   return read(attribute, Kind::text, "a string").text;
 }
 
+const std::vector<std::string>& Call::texts(std::string_view attribute) {
+  return read(attribute, Kind::texts, "a list of strings").texts;
+}
+
 std::string_view Call::choice(std::string_view attribute,
                               std::initializer_list<std::string_view> choices) {
   if (!has(attribute)) return *choices.begin();

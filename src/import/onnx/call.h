@@ -50,6 +50,7 @@ class Call {
   Ints integers(std::string_view attribute, std::optional<Ints> fallback = {});
   std::vector<double> reals(std::string_view attribute);
   const std::string& text(std::string_view attribute);
+  const std::vector<std::string>& texts(std::string_view attribute);
   /// The first of the choices is the default.
   std::string_view choice(std::string_view attribute,
                           std::initializer_list<std::string_view> choices);

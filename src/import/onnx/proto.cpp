@@ -91,7 +91,7 @@ ValueInfo decode_value_info(std::string_view message) {
 GraphProto decode_graph(std::string_view message, int depth);
 
 Attribute decode_attribute(std::string_view message, int depth) {
-  enum { name = 1, f, i, s, t, g, floats, ints, type = 20 };
+  enum { name = 1, f, i, s, t, g, floats, ints, strings, type = 20 };
   Attribute result;
   for (Fields field(message); field.next();) {
     const uint32_t number = field.number();
@@ -100,6 +100,7 @@ Attribute decode_attribute(std::string_view message, int depth) {
     if (number == f || number == floats) field.append_to(result.reals);
     if (number == i || number == ints) field.append_to(result.integers);
     if (number == s) result.text = field.bytes();
+    if (number == strings) result.texts.emplace_back(field.bytes());
     if (number == t)
       result.tensor = std::make_unique<TensorProto>(TensorProto{decode_tensor(field.bytes())});
     if (number == g)

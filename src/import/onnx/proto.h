@@ -37,13 +37,14 @@ struct GraphProto;
 
 struct Attribute {
   /// The numbers are those of onnx.proto, which has more.
-  enum class Kind : int64_t { none, real, integer, text, tensor, graph, reals, integers };
+  enum class Kind : int64_t { none, real, integer, text, tensor, graph, reals, integers, texts };
 
   std::string name;
   Kind kind = Kind::none;
   Ints integers;
   std::vector<double> reals;
   std::string text;
+  std::vector<std::string> texts;
   std::unique_ptr<TensorProto> tensor;
   std::unique_ptr<GraphProto> graph;
 };

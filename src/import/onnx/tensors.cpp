@@ -119,7 +119,7 @@ DType dtype_of(int64_t element_type) {
 
 std::optional<Tensor> as_tensor(const Attribute& attribute) {
   using Kind = Attribute::Kind;
-  const auto& [name, kind, integers, reals, text, stored, graph] = attribute;
+  const auto& [name, kind, integers, reals, text, texts, stored, graph] = attribute;
   if (stored) return stored->tensor;
   if (kind == Kind::integer) return tensor_of_integers(DType::i64, {}, {integers.back()});
   if (kind == Kind::integers)

@@ -108,6 +108,11 @@ GK_MEMORY(u8) GK_MEMORY(u16) GK_MEMORY(u32) GK_MEMORY(u64) GK_MEMORY(f64)
 // The first `n` lanes of `a`, and the rest of `b`.
 #define gk_first(n, a, b) ((n) == LANES ? (a) : gk_select(gk_lanes(i32) < (i32)(n), a, b))
 
+// `beyond` is the result once every bit is shifted out.
+#define gk_shift(T, x, direction, n, beyond)                    \
+  gk_select(((n) >= 0) & ((n) < (T)(8 * sizeof(T))),            \
+            (x) direction ((n) & (T)(8 * sizeof(T) - 1)), beyond)
+
 // ---- Conversions ----
 
 // Truncates and saturates, with NaN as 0. `end` is one past the highest value.
@@ -150,6 +155,11 @@ GK_INLINE vu16 gk_to_f16(vf32 x) {
 #define gk_exp_f64(x) gk_each(f64, __builtin_exp((x)[l]))
 #define gk_erf_f64(x) gk_each(f64, __builtin_erf((x)[l]))
 #define gk_tanh_f64(x) gk_each(f64, __builtin_tanh((x)[l]))
+#define gk_log_f64(x) gk_each(f64, __builtin_log((x)[l]))
+#define gk_sin_f64(x) gk_each(f64, __builtin_sin((x)[l]))
+#define gk_cos_f64(x) gk_each(f64, __builtin_cos((x)[l]))
+#define gk_floor_f64(x) gk_each(f64, __builtin_floor((x)[l]))
+#define gk_round_f64(x) gk_each(f64, __builtin_nearbyint((x)[l]))
 #ifndef gk_sqrt_f32
 #define gk_sqrt_f32(x) gk_each(f32, __builtin_sqrtf((x)[l]))
 #endif
@@ -196,6 +206,58 @@ GK_INLINE vf32 gk_tanh_f32(vf32 x) {
   const vf32 q = 1.0f + u * (0.467130333f + u * (0.0258710776f + u * (0.000328309485f + u * 7.7620308e-07f)));
   return gk_saturated(x, x * p / q, 9.02f);
 }
+#endif
+
+#ifndef gk_round_f32
+// From 2^23 on, floats have no fraction.
+GK_INLINE vf32 gk_round_f32(vf32 x) {
+  const vf32 size = gk_abs_f32(x), whole = gk_select(size < 0x1p23f, size + 0x1p23f - 0x1p23f, size);
+  return (vf32)((vu32)whole | ((vu32)x & 0x80000000));
+}
+#endif
+GK_INLINE vf32 gk_floor_f32(vf32 x) {
+  const vf32 nearest = gk_round_f32(x);
+  return gk_select(nearest > x, nearest - 1.0f, nearest);
+}
+
+#ifndef gk_log_f32
+// x is m 2^n, with m within a factor of sqrt(2) of 1, and log(m) is 2 artanh((m - 1) / (m + 1)).
+GK_INLINE vf32 gk_log_f32(vf32 x) {
+  const vi32 tiny = x < 0x1p-126f, bits = (vi32)gk_select(tiny, x * 0x1p23f, x);
+  const vi32 exponent = (bits - 0x3f3504f3) >> 23;
+  const vf32 m = (vf32)(bits - (exponent << 23)), n = gk_convert(f32, exponent - (tiny & 23));
+  const vf32 s = (m - 1.0f) / (m + 1.0f), u = s * s;
+  const vf32 rest = s * u * (2.0f / 3 + u * (2.0f / 5 + u * (2.0f / 7 + u * (2.0f / 9))));
+  const vf32 special = gk_select(x == 0.0f, gk_splat(f32, -__builtin_inff()), x * __builtin_inff());
+  return gk_select((x > 0.0f) & (x < __builtin_inff()), n * 0.693147181f + (s + s + rest),
+                   gk_select(x < 0.0f, gk_splat(f32, __builtin_nanf("")), special));
+}
+#endif
+
+#ifndef gk_any
+GK_INLINE int gk_any(vi32 mask) {
+  i32 any = 0;
+  GK_UNROLL for (int l = 0; l < LANES; ++l) any |= mask[l];
+  return any != 0;
+}
+#endif
+
+static __attribute__((noinline, unused)) void gk_distant_sine(vf32* x, int cosine) {
+  for (int l = 0; l < LANES; ++l) (*x)[l] = cosine ? __builtin_cosf((*x)[l]) : __builtin_sinf((*x)[l]);
+}
+
+// Takes away the nearest zero of the function, in double precision, and sums the sine's series.
+GK_INLINE vf32 gk_sine(vf32 x, const int cosine) {
+  if (gk_any(gk_abs_f32(x) > 0x1p20f)) return gk_distant_sine(&x, cosine), x;
+  const vf64 wide = gk_convert(f64, x), shifted = wide * 0.31830988618379067 + 0.5 * cosine + 0x1.8p52;
+  const vf64 turns = shifted - 0x1.8p52 - 0.5 * cosine;
+  const vf32 r = gk_convert(f32, wide - turns * 0x1.921fb54p1 - turns * 0x1.10b4611a62633p-29), u = r * r;
+  const vf32 p = 1.0f / 120 + u * (-1.0f / 5040 + u * (1.0f / 362880 + u * (-1.0f / 39916800 + u * (1.0f / 6227020800))));
+  return (vf32)((vu32)(r * (1.0f + u * (-1.0f / 6 + u * p))) ^ gk_convert(u32, (vu64)shifted) << 31);
+}
+#ifndef gk_sin_f32
+#define gk_sin_f32(x) gk_sine(x, 0)
+#define gk_cos_f32(x) gk_sine(x, 1)
 #endif
 
 // ---- The kernel ----

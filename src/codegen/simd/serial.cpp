@@ -1,0 +1,168 @@
+// Scan, sort and scatter: tasks share the lines, and work through each in order.
+#include "ops/serial.h"
+
+#include "codegen/simd/anchors.h"
+#include "codegen/simd/emitter.h"
+#include "codegen/simd/scalars.h"
+#include "ops/check.h"
+#include "ops/elementwise.h"
+#include "ops/reduce.h"
+
+namespace graft::simd {
+namespace {
+
+constexpr std::string_view scan_pattern =
+#include "scan.c.inc"
+    ;
+constexpr std::string_view sort_pattern =
+#include "sort.c.inc"
+    ;
+constexpr std::string_view scatter_pattern =
+#include "scatter.c.inc"
+    ;
+
+/// The elements in a task.
+constexpr int64_t grain = 8192;
+/// Enough neighbouring lines that a scatter walks memory in long runs. A multiple of any vector.
+constexpr int64_t scatter_span = 1024;
+
+/// The first operand as [outer, length, inner], in the templates' variables.
+struct Lines {
+  Shape before, after;
+  Size length, outer, inner, position;
+
+  Lines(const Node& node, int64_t axis) {
+    const Shape& shape = node.operands[0].shape();
+    before = {shape.begin(), shape.begin() + axis};
+    after = {shape.begin() + axis + 1, shape.end()};
+    length = shape[axis];
+    outer = Size::index("outer", product(before));
+    inner = Size::index("inner", product(after));
+    position = Size::index("position", length);
+  }
+
+  bool are_lone() const { return product(after) == 1; }
+
+  Index at(const Size& along) const {
+    Index index = unflatten(outer, before);
+    index.push_back(along);
+    for (const Size& i : unflatten(inner, after)) index.push_back(i);
+    return index;
+  }
+
+  Kernel finish(Emitter& out, std::string_view pattern, Holes holes, const Size& work) const {
+    holes.insert({{"outer", out.invariant(product(before))},
+                  {"length", out.invariant(length)},
+                  {"inner", out.invariant(product(after))}});
+    return out.finish(pattern, std::move(holes),
+                      floor_div(product(before) * work * product(after), grain) + 1);
+  }
+};
+
+Kernel generate_scan(const Region& region, const Target& target) {
+  const Node& node = *region.anchor;
+  const auto how = node.as<Scan>();
+  const Reducer& reducer = *reducer_named(how.combine);
+  const Lines lines(node, how.axis);
+  const DType dtype = node.type().dtype;
+  // An f32 running sum loses a digit for each tenfold of its length.
+  const DType wide = dtype == DType::f32 && &reducer.combine == &op::add ? DType::f64 : dtype;
+
+  Emitter out(region, target, lines.at(lines.position));
+  const std::string step = out.fragment([&] {
+    out.across({lines.inner, "active"}, [&] {
+      std::string part = out.at(node.operands[0], lines.at(lines.position));
+      if (wide != dtype) part = out.let("vf64", converted(part, dtype, wide));
+      out.line("total = {};", applied(reducer.combine, wide, {"total", part}));
+      out.define(node, wide == dtype ? "total" : converted("total", wide, dtype));
+      out.store(node);
+    });
+  });
+  return lines.finish(out, scan_pattern,
+                      {{"T", register_type(wide)},
+                       {"identity", literal(tensor_of(wide, {}, {reducer.identity}))},
+                       {"step", step}},
+                      lines.length);
+}
+
+Kernel generate_sort(const Region& region, const Target& target) {
+  const Node& node = *region.anchor;
+  const auto how = node.as<Sort>();
+  const Value x = node.operands[0];
+  const Lines lines(node, how.axis);
+
+  Emitter out(region, target, lines.at(0));
+  const std::string key = out.fragment([&] {
+    // In a register, true is -1.
+    out.line("return {}{}[0];", x.dtype() == DType::boolean ? "-" : "",
+             out.at(x, lines.at(lines.position)));
+  });
+  return lines.finish(out, sort_pattern,
+                      {{"T", register_type(x.dtype())},
+                       {"key", key},
+                       {"descending", how.descending},
+                       {"count", out.invariant(how.count[0])}},
+                      lines.length + how.count[0] * 16);
+}
+
+Kernel generate_scatter(const Region& region, const Target& target) {
+  const Node& node = *region.anchor;
+  const auto how = node.as<Scatter>();
+  const Value indices = node.operands[1];
+  const Value updates = node.operands[2];
+  const DType dtype = node.type().dtype;
+  const Lines lines(node, how.axis);
+  const Index from = lines.at(Size::index("update", updates.dim(how.axis)));
+  // Neighbouring lines move as vectors if they share their indices.
+  const bool together =
+      !lines.are_lone() && product(std::span(indices.shape()).subspan(how.axis + 1)) == 1;
+
+  Emitter out(region, target, lines.at(lines.position));
+  const std::string copy = out.fragment([&] {
+    out.across({lines.are_lone() ? lines.position : lines.inner, "active"}, [&] {
+      out.define(node, out.at(node.operands[0], lines.at(lines.position)));
+      out.store(node);
+    });
+  });
+  const std::string update = out.fragment([&] {
+    out.across(together ? Lanes{lines.inner, "active"} : Lanes{0, "1"}, [&] {
+      const Size pick =
+          out.checked(node, out.at(indices, broadcast_index(indices.shape(), from)), lines.length);
+      const std::string place = out.pointer({node, node.type().offset(lines.at(pick))});
+      const std::string type = "v" + register_type(dtype);
+      std::string value = out.at(updates, from);
+      if (const Reducer* reducer = reducer_named(how.combine)) {
+        const std::string old = sformat("gk_load_{}({}, active)", stored_type(dtype), place);
+        value = out.let(type, applied(reducer->combine, dtype,
+                                      {out.let(type, from_stored(dtype, old)), value}));
+      }
+      out.line("gk_store_{}({}, {}, active);", stored_type(dtype), place, to_stored(dtype, value));
+    });
+  });
+  return lines.finish(out, scatter_pattern,
+                      {{"span", scatter_span},
+                       {"lone", lines.are_lone() ? 1 : 0},
+                       {"together", together ? "LANES" : "1"},
+                       {"updates", out.invariant(updates.dim(how.axis))},
+                       {"copy", copy},
+                       {"update", update}},
+                      lines.length + updates.dim(how.axis));
+}
+
+/// The operands may be any views.
+Terms serial_terms(const Node& node, const Target& /*target*/) {
+  return {std::vector<Terms::Operand>(node.operands.size(), {.strided = true}), {Layout()}};
+}
+
+template <const Op& op>
+bool is(const Node& node) {
+  return node.is(op);
+}
+
+}  // namespace
+
+const Anchor scan_anchor = {is<Scan::op>, serial_terms, generate_scan};
+const Anchor sort_anchor = {is<Sort::op>, serial_terms, generate_sort};
+const Anchor scatter_anchor = {is<Scatter::op>, serial_terms, generate_scatter};
+
+}  // namespace graft::simd
