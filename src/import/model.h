@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "graft/graft.h"
-#include "ir/graph.h"
+#include "import/pause.h"
 
 namespace graft {
 
@@ -16,10 +16,10 @@ class Model {
  public:
   virtual ~Model() = default;
 
-  /// Adds the model's nodes and outputs to `graph`, whose inputs are already there, in the order of
-  /// `inputs`. It is called again for sizes that fail the guards, and gives the same tensors as
+  /// Adds the model's nodes to `graph`, from `state` on, until it has to pause or can add the
+  /// outputs. It is called again for sizes that fail the guards, and gives the same tensors as
   /// large constants each time, so that their packed forms are shared.
-  virtual void translate(Graph& graph) const = 0;
+  virtual std::optional<Pause> translate(Graph& graph, State state) const = 0;
   /// Throws if a file that weights are mapped from has been overwritten.
   virtual void check_unchanged() const = 0;
 

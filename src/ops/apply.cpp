@@ -14,9 +14,6 @@
 namespace graft {
 namespace {
 
-/// Shapes are short. A longer list of sizes is data, and is better computed by a kernel.
-constexpr int64_t most_sizes = 64;
-
 bool has_at_most(const Type& type, int64_t count) {
   return is_static(type.shape) && type.count().constant() <= count;
 }

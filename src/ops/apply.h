@@ -8,6 +8,9 @@
 
 namespace graft {
 
+/// Shapes are short. A longer list of sizes is data, and is better computed by a kernel.
+constexpr int64_t most_sizes = 64;
+
 Values apply_op(Graph& graph, const Op& op, Values operands, Attrs attrs = {});
 /// For an op with one result and at least one operand.
 Value apply_op(const Op& op, Values operands, Attrs attrs = {});

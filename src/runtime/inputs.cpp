@@ -3,11 +3,10 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/tensor.h"
 
 namespace graft {
 namespace {
-
-bool varies(const Port& port, size_t axis) { return !port.ranked || port.shape[axis].size < 0; }
 
 std::string declared(const Port& port) {
   std::vector<std::string> sizes;
@@ -30,49 +29,8 @@ void check_fits(const Port& port, const Tensor& tensor) {
   if (tensor.shape().size() != port.shape.size())
     refuse(sformat("give it {} axes", port.shape.size()));
   for (size_t axis = 0; axis < port.shape.size(); ++axis)
-    if (!varies(port, axis) && tensor.shape()[axis] != port.shape[axis].size)
+    if (port.shape[axis].size >= 0 && tensor.shape()[axis] != port.shape[axis].size)
       refuse(sformat("give axis {} the size {}", axis, port.shape[axis].size));
-}
-
-Graph translate(const Model& model, const std::shared_ptr<Symbols>& symbols,
-                const std::vector<Shape>& shapes) {
-  Graph graph(symbols);
-  for (size_t i = 0; i < shapes.size(); ++i)
-    graph.input(model.inputs[i].name, {model.inputs[i].dtype, shapes[i]});
-  model.translate(graph);
-  return graph;
-}
-
-Graph trace(const Model& model, const std::vector<Ints>& sizes, bool symbolic) {
-  const auto symbols = std::make_shared<Symbols>();
-  std::vector<Shape> shapes;
-  std::map<std::string, Size> by_name;
-  for (size_t i = 0; i < sizes.size(); ++i) {
-    const Port& port = model.inputs[i];
-    Shape& shape = shapes.emplace_back(shape_of(sizes[i]));
-    for (size_t axis = 0; axis < shape.size(); ++axis) {
-      if (!varies(port, axis)) continue;
-      shape[axis] = symbols->fresh(sizes[i][axis]);
-      if (!symbolic) symbols->specialise(shape[axis]);
-      if (!port.ranked || port.shape[axis].name.empty()) continue;
-      // A shared name is only a promise, which the guard checks.
-      const Size& namesake = by_name.try_emplace(port.shape[axis].name, shape[axis]).first->second;
-      if (symbols->hint(namesake) == sizes[i][axis]) symbols->equal(namesake, shape[axis]);
-    }
-  }
-
-  auto simplify = [&] {
-    const std::vector<Shape> before = shapes;
-    for (Shape& shape : shapes)
-      for (Size& size : shape) size = symbols->simplified(size);
-    return shapes != before;
-  };
-  simplify();
-  // Once guards have equated some symbols, a fresh start spells equal sizes alike.
-  for (;;) {
-    Graph graph = translate(model, symbols, shapes);
-    if (!simplify()) return graph;
-  }
 }
 
 }  // namespace
@@ -98,29 +56,6 @@ std::vector<Tensor> checked_inputs(const std::vector<Port>& ports,
     tensors.push_back(aligned ? tensor : cloned(tensor));
   }
   return tensors;
-}
-
-Graph trace(const Model& model, const std::vector<Ints>& shapes) {
-  try {
-    return trace(model, shapes, true);
-  } catch (const Error&) {
-    // With plain numbers, what was too hard for the algebra works, and a real error reads better.
-    return trace(model, shapes, false);
-  }
-}
-
-std::optional<Ints> bind_symbols(const Model& model, const Graph& graph,
-                                 const std::vector<Ints>& shapes) {
-  Ints values;
-  for (size_t i = 0; i < shapes.size(); ++i) {
-    if (shapes[i].size() != graph.inputs()[i].shape().size()) return std::nullopt;
-    for (size_t axis = 0; axis < shapes[i].size(); ++axis)
-      if (varies(model.inputs[i], axis)) values.push_back(shapes[i][axis]);
-  }
-  const auto& guards = graph.symbols().guards();
-  if (std::ranges::all_of(guards, [&](const Guard& guard) { return guard.holds(values); }))
-    return values;
-  return std::nullopt;
 }
 
 }  // namespace graft

@@ -5,9 +5,11 @@
 #include "ops/elementwise.h"
 
 namespace graft {
+namespace {
 
-std::string report(const Binding& binding) {
-  using Json = nlohmann::ordered_json;
+using Json = nlohmann::ordered_json;
+
+Json report(const Binding& binding) {
   const Program& program = *binding.program;
   Json steps = Json::array();
   int64_t transfers = 0;
@@ -46,11 +48,25 @@ std::string report(const Binding& binding) {
     if (slot.kind == Slot::Kind::weight || slot.kind == Slot::Kind::output)
       peak_bytes += slot.bytes.evaluate(binding.symbols);
 
-  const Json all = {{"steps", steps},
-                    {"fallbacks", fallbacks},
-                    {"transfers", transfers},
-                    {"conversions", conversions},
-                    {"peak_bytes", peak_bytes}};
+  return {{"steps", steps},
+          {"fallbacks", fallbacks},
+          {"transfers", transfers},
+          {"conversions", conversions},
+          {"peak_bytes", peak_bytes}};
+}
+
+}  // namespace
+
+std::string report(const Bindings& bindings) {
+  Json all = report(*bindings.front());
+  for (const auto& binding : std::span(bindings).subspan(1)) {
+    const Json more = report(*binding);
+    for (const char* list : {"steps", "fallbacks"})
+      all[list].insert(all[list].end(), more[list].begin(), more[list].end());
+    for (const char* count : {"transfers", "conversions"})
+      all[count] = all[count].get<int64_t>() + more[count].get<int64_t>();
+    all["peak_bytes"] = std::max(all["peak_bytes"], more["peak_bytes"]);
+  }
   return all.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 

@@ -3,11 +3,11 @@
 
 #include <string>
 
-#include "runtime/executor.h"
+#include "runtime/runner.h"
 
 namespace graft {
 
 /// The JSON of `Session::explain`.
-std::string report(const Binding& binding);
+std::string report(const Bindings& bindings);
 
 }  // namespace graft

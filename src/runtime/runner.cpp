@@ -1,6 +1,7 @@
 #include "runtime/runner.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/error.h"
 #include "runtime/inputs.h"
@@ -8,6 +9,7 @@
 namespace graft {
 namespace {
 
+/// For each position in the model.
 constexpr size_t most_programs = 32, most_bindings = 64;
 
 template <class List>
@@ -19,34 +21,68 @@ const auto& move_to_front(List& list, typename List::iterator item) {
 }  // namespace
 
 Runner::Runner(std::unique_ptr<Model> model, const Settings& settings)
-    : model_(std::move(model)), compiler_(settings) {}
+    : model_(std::move(model)),
+      start_(std::make_shared<const Entry>(first_entry(model_->inputs))),
+      compiler_(settings) {}
 
-std::shared_ptr<const Binding> Runner::find(const Shapes& shapes) {
+std::optional<Runner::Bound> Runner::find(const Entry& entry, const Arrival& arrival) {
   const std::lock_guard lock(mutex_);
-  const auto bound = std::ranges::find(
-      bindings_, shapes, [](const auto& b) -> auto& { return b.first; });
-  if (bound != bindings_.end()) return move_to_front(bindings_, bound).second;
-  for (auto program = programs_.begin(); program != programs_.end(); ++program)
-    if (std::optional<Ints> symbols = bind_symbols(*model_, (*program)->graph, shapes)) {
-      bindings_.emplace_front(shapes, std::make_shared<Binding>(move_to_front(programs_, program),
-                                                                std::move(*symbols)));
-      if (bindings_.size() > most_bindings) bindings_.pop_back();
-      return bindings_.front().second;
-    }
-  return nullptr;
+  auto& [compiled, bound] = versions_[entry.state.position];
+  const auto seen = std::ranges::find(bound, arrival, &std::pair<Arrival, Bound>::first);
+  if (seen != bound.end()) return move_to_front(bound, seen).second;
+  const auto fit =
+      std::ranges::find_if(compiled, [&](const auto& each) { return each->stage.admits(arrival); });
+  if (fit == compiled.end()) return std::nullopt;
+  Bound fresh{move_to_front(compiled, fit)};
+  if (const auto& program = fresh.compiled->program)
+    fresh.binding = std::make_shared<Binding>(program, arrival.symbols);
+  bound.emplace_front(arrival, fresh);
+  if (bound.size() > most_bindings) bound.pop_back();
+  return fresh;
 }
 
-std::shared_ptr<const Binding> Runner::compile(const Shapes& shapes) {
+Runner::Bound Runner::compile(const std::shared_ptr<const Entry>& entry, const Frame& frame,
+                              const Arrival& arrival) {
   const std::lock_guard compiling(compiling_);
-  if (auto meanwhile = find(shapes)) return meanwhile;
-  auto program = compiler_.compile(trace(*model_, shapes));
-  ++programs_compiled_;
+  if (std::optional<Bound> meanwhile = find(*entry, arrival)) return std::move(*meanwhile);
+  Trace traced = trace(*model_, entry, frame);
+  const auto fresh = std::make_shared<Compiled>(Compiled{std::move(traced.stage)});
+  if (!traced.graph.outputs.empty()) {
+    fresh->program = compiler_.compile(traced.graph);
+    ++programs_compiled_;
+  }
   {
     const std::lock_guard lock(mutex_);
-    programs_.push_front(std::move(program));
-    if (programs_.size() > most_programs) programs_.pop_back();
+    auto& compiled = versions_[entry->state.position].compiled;
+    compiled.push_front(fresh);
+    if (compiled.size() > most_programs) compiled.pop_back();
   }
-  return find(shapes);
+  return find(*entry, arrival).value();
+}
+
+std::vector<Tensor> Runner::run_stages(Frame frame, const Executor::Observer& observer) {
+  Bindings bindings;
+  std::set<const Program*> seen;
+  for (std::shared_ptr<const Entry> entry = start_;;) {
+    const Arrival arrival(*entry, frame);
+    std::optional<Bound> bound = find(*entry, arrival);
+    if (!bound) bound = compile(entry, frame, arrival);
+    const Stage& stage = bound->compiled->stage;
+    std::vector<Tensor> outputs;
+    if (const auto& binding = bound->binding) {
+      if (seen.insert(binding->program.get()).second) bindings.push_back(binding);
+      std::vector<Tensor> inputs;
+      for (const size_t slot : stage.inputs) inputs.push_back(std::get<Tensor>(frame.slots[slot]));
+      outputs = executor_.run(*binding, inputs, observer);
+    }
+    if (!stage.exit) {
+      const std::lock_guard lock(mutex_);
+      last_run_ = std::move(bindings);
+      return outputs;
+    }
+    frame = stage.exit->follow(std::move(frame.slots), arrival.symbols, outputs);
+    entry = stage.exit->next;
+  }
 }
 
 std::vector<Tensor> Runner::run(const std::map<std::string, Tensor>& given,
@@ -54,11 +90,7 @@ std::vector<Tensor> Runner::run(const std::map<std::string, Tensor>& given,
   try {
     const std::vector<Tensor> inputs = checked_inputs(model_->inputs, given);
     model_->check_unchanged();
-    Shapes shapes;
-    for (const Tensor& input : inputs) shapes.push_back(input.shape());
-    std::shared_ptr<const Binding> binding = find(shapes);
-    if (!binding) binding = compile(shapes);
-    std::vector<Tensor> outputs = executor_.run(*binding, inputs, observer);
+    std::vector<Tensor> outputs = run_stages({Data(inputs.begin(), inputs.end())}, observer);
     ++runs_;
     return outputs;
   } catch (const Error& error) {
@@ -68,9 +100,9 @@ std::vector<Tensor> Runner::run(const std::map<std::string, Tensor>& given,
   }
 }
 
-std::shared_ptr<const Binding> Runner::last_binding() const {
+Bindings Runner::last_run() const {
   const std::lock_guard lock(mutex_);
-  return bindings_.empty() ? nullptr : bindings_.front().second;
+  return last_run_;
 }
 
 std::map<std::string, int64_t> Runner::stats() const {

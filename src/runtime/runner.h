@@ -1,4 +1,4 @@
-// A model on a device: finds or compiles the Program that suits each set of inputs.
+// A model on a device: goes from stage to stage, and finds or compiles the Program of each.
 #pragma once
 
 #include <atomic>
@@ -7,10 +7,12 @@
 #include <memory>
 
 #include "compile/compiler.h"
-#include "import/model.h"
 #include "runtime/executor.h"
+#include "runtime/stage.h"
 
 namespace graft {
+
+using Bindings = std::vector<std::shared_ptr<const Binding>>;
 
 class Runner {
  public:
@@ -19,25 +21,39 @@ class Runner {
   const Model& model() const { return *model_; }
   std::vector<Tensor> run(const std::map<std::string, Tensor>& given,
                           const Executor::Observer& observer = {});
-  /// That of the last run; null before the first.
-  std::shared_ptr<const Binding> last_binding() const;
+  /// Each Program of the last run, in order, as it was first bound. Empty before the first run.
+  Bindings last_run() const;
   std::map<std::string, int64_t> stats() const;
 
  private:
-  using Shapes = std::vector<Ints>;
+  struct Compiled {
+    Stage stage;
+    std::shared_ptr<const Program> program;  ///< Null if the stage computes nothing.
+  };
+  struct Bound {
+    std::shared_ptr<const Compiled> compiled;
+    std::shared_ptr<const Binding> binding;
+  };
+  /// Of the stages that start at one position. Both have the most recently used first.
+  struct Versions {
+    std::deque<std::shared_ptr<const Compiled>> compiled;
+    std::deque<std::pair<Arrival, Bound>> bound;
+  };
 
-  std::shared_ptr<const Binding> find(const Shapes& shapes);
-  std::shared_ptr<const Binding> compile(const Shapes& shapes);
+  std::vector<Tensor> run_stages(Frame frame, const Executor::Observer& observer);
+  std::optional<Bound> find(const Entry& entry, const Arrival& arrival);
+  Bound compile(const std::shared_ptr<const Entry>& entry, const Frame& frame,
+                const Arrival& arrival);
 
   std::unique_ptr<Model> model_;
+  std::shared_ptr<const Entry> start_;
   Compiler compiler_;
   Executor executor_;
   /// Held while compiling, which leaves other threads free to run what is compiled.
   ForkSafeMutex compiling_;
   mutable ForkSafeMutex mutex_;
-  // Both have the most recently used first.
-  std::deque<std::shared_ptr<const Program>> programs_;
-  std::deque<std::pair<Shapes, std::shared_ptr<const Binding>>> bindings_;
+  std::map<size_t, Versions> versions_;
+  Bindings last_run_;
   std::atomic<int64_t> programs_compiled_ = 0, runs_ = 0;
 };
 

@@ -31,9 +31,10 @@ std::vector<Tensor> Session::run(const std::map<std::string, Tensor>& inputs) co
 }
 
 std::string Session::explain() const {
-  const std::shared_ptr<const Binding> binding = engine_->last_binding();
-  if (!binding) throw bad_input("there is nothing to explain yet").remedy("run the model first");
-  return report(*binding);
+  const Bindings bindings = engine_->last_run();
+  if (bindings.empty())
+    throw bad_input("there is nothing to explain yet").remedy("run the model first");
+  return report(bindings);
 }
 
 std::map<std::string, int64_t> Session::stats() const { return engine_->stats(); }

@@ -19,6 +19,8 @@ OPS = sorted(
     op
     for source in (ROOT / "src/import/onnx/ops").glob("*.cpp")
     for op in re.findall(r'^    \{"(\w+)",', source.read_text().partition("table[]")[2], re.M)
+    # Their cases give or take more than tensors. test_onnx_flow.py covers them.
+    if not re.search("Sequence|Optional", op)
 )
 
 REFUSED = {
@@ -71,31 +73,17 @@ def cases():
     return by_op
 
 
-def run_with_fixed_sizes(model, inputs, device):
-    """The cases give even shapes and axes as inputs. Makes a constant of each that must be one."""
-    try:
-        return run(model, inputs, device)
-    except graft.Error as error:
-        needed = re.search(r"its input '(.*)' depends on the data", str(error))
-        if not needed:
-            raise
-    fixed = onnx.ModelProto()
-    fixed.CopyFrom(model)
-    fixed.graph.initializer.append(numpy_helper.from_array(inputs[needed[1]], needed[1]))
-    return run_with_fixed_sizes(fixed, {n: x for n, x in inputs.items() if n != needed[1]}, device)
-
-
 def check(case, device):
     given, expected = ([np.asarray(as_array(x)) for x in side] for side in case.data_sets[0])
     inputs = {port.name: x for port, x in zip(case.model.graph.input, given, strict=True)}
     for pattern, named in REFUSED.items():
         if re.match(pattern, case.name):
             with pytest.raises(graft.Error, match=f"{named} is not supported"):
-                run_with_fixed_sizes(case.model, inputs, device)
+                run(case.model, inputs, device)
             return
     if any(re.match(pattern, case.name) for pattern in DISPUTED):
         expected = run_onnxruntime(case.model, inputs)
-    actual = run_with_fixed_sizes(case.model, inputs, device)
+    actual = run(case.model, inputs, device)
     assert [y.shape for y in actual] == [y.shape for y in expected]
     Runner.assert_similar_outputs(expected, actual, case.rtol, case.atol)
 

@@ -235,11 +235,6 @@ def test_new_sizes_reuse_a_program_only_where_they_may(body, weights, shapes, pr
         ("y = Reshape(x, s)", {"s": [5, -1]}, r"cannot reshape f32\[2,4,7,6\]"),
         ("y = Reshape(x, s)", {"s": [-1, -1]}, "only one size may be negative"),
         ("y = Reshape(x, s)", {"s": floats(336)}, "'s' must be a list of integers"),
-        (
-            "m = ReduceMax<keepdims=0>(x) n = Cast<to=7>(m) y = ConstantOfShape(n)",
-            {},
-            "ConstantOfShape 'y'.*'n' depends on the data",
-        ),
         ("y = Slice(x, s, s, s, s)", {"s": [0]}, "must not be 0"),
         ("y, y1 = Split(x, s)", {"s": [1, 2]}, "cannot split axis 0"),
         ("y = Range(n, n, n)", {"n": 0}, "step is 0"),

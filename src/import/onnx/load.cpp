@@ -2,10 +2,12 @@
 #include "import/onnx/load.h"
 
 #include <map>
+#include <set>
 
 #include "base/error.h"
 #include "base/log.h"
 #include "import/onnx/arrange.h"
+#include "import/onnx/lower.h"
 #include "import/onnx/tensors.h"
 #include "import/onnx/translate.h"
 #include "import/onnx/translators.h"
@@ -15,32 +17,47 @@ namespace {
 
 constexpr int64_t newest_opset = 29;
 
-template <class Visitor>
-void for_each_graph(GraphProto& graph, const Visitor& visit) {
-  visit(graph);
-  for (NodeProto& node : graph.nodes)
-    for (Attribute& attribute : node.attributes)
-      if (attribute.graph) for_each_graph(*attribute.graph, visit);
+/// The main graph, the functions that it calls, and the subgraphs of all. Arranges them.
+std::vector<std::pair<GraphProto*, int64_t>> graphs_with_opsets(ModelProto& model) {
+  arrange(model.graph);
+  std::vector<std::pair<GraphProto*, int64_t>> graphs = {{&model.graph, model.opset}};
+  std::set<const FunctionProto*> called;
+  for (size_t i = 0; i < graphs.size(); ++i)
+    for (NodeProto& node : graphs[i].first->nodes) {
+      for (Attribute& attribute : node.attributes)
+        if (attribute.graph) graphs.emplace_back(attribute.graph.get(), int64_t{graphs[i].second});
+      const auto found = model.functions.find({node.origin->op, node.overload});
+      if (found == model.functions.end() || !called.insert(&found->second).second) continue;
+      FunctionProto& function = found->second;
+      if (function.opset == 0) function.opset = model.opset;
+      try {
+        arrange(function.body);
+      } catch (const Error& error) {
+        throw error.at(sformat("function '{}'", node.origin->op));
+      }
+      graphs.emplace_back(&function.body, function.opset);
+    }
+  return graphs;
 }
 
-void check_ops(ModelProto& model) {
+void check_ops(const ModelProto& model, std::span<const std::pair<GraphProto*, int64_t>> graphs) {
   std::map<std::string, std::vector<std::string>> refused;  // The nodes of each op.
   bool too_old = false;
-  for_each_graph(model.graph, [&](const GraphProto& graph) {
-    for (const NodeProto& node : graph.nodes) {
+  for (const auto& [graph, opset] : graphs)
+    for (const NodeProto& node : graph->nodes) {
       const auto& [op, name] = *node.origin;
+      if (model.functions.contains({op, node.overload})) continue;
       const Translator* translator = find_translator(op);
       if (translator == nullptr) {
         refused[op].push_back(name);
-      } else if (model.opset < 1) {
+      } else if (opset < 1) {
         throw bad_input("it is truncated or incomplete: it has no version of the standard opset")
             .remedy("download or export it again");
-      } else if (model.opset < translator->since) {
-        refused[sformat("{} of opset {}", op, model.opset)].push_back(name);
+      } else if (opset < translator->since) {
+        refused[sformat("{} of opset {}", op, opset)].push_back(name);
         too_old = true;
       }
     }
-  });
   if (refused.empty()) return;
 
   std::string list;
@@ -49,38 +66,42 @@ void check_ops(ModelProto& model) {
     if (nodes.size() > 1) list += sformat(" and {} more", nodes.size() - 1);
   }
   const Error error = bad_input("it uses ops that are not supported:{}", list);
-  if (model.has_functions) throw error.remedy("inline the model's functions with onnx.inliner");
   if (too_old) throw error.remedy("raise the model's opset with onnx.version_converter");
   throw error.remedy(
       "use a version of the model without them, such as an unoptimised float export");
 }
 
-void read_tensors(GraphProto& graph, Weights& weights) {
-  const auto read = [&](TensorProto& proto, const Origin& place) {
-    try {
-      proto.tensor = weights.read(proto.stored);
-      proto.stored.integers = Ints();
-    } catch (const Error& error) {
-      throw error.at(place.str());
-    }
-  };
-  for (TensorProto& weight : graph.initializers) read(weight, {"initializer", weight.stored.name});
-  for (NodeProto& node : graph.nodes)
-    for (Attribute& attribute : node.attributes) {
-      if (attribute.tensor) {
-        read(*attribute.tensor, *node.origin);
-      } else if (std::ssize(attribute.integers) + std::ssize(attribute.reals) > small_count) {
-        // A large constant is known by its address, so every translation must get the same one.
-        if (const std::optional<Tensor> list = as_tensor(attribute))
-          attribute.tensor = std::make_unique<TensorProto>(TensorProto{.tensor = *list});
-      }
+void read_tensor(TensorProto& proto, const Origin& place, Weights& weights) try {
+  proto.tensor = weights.read(proto.stored);
+  proto.stored.integers = Ints();
+} catch (const Error& error) {
+  throw error.at(place.str());
+}
+
+void read_tensors(std::vector<Attribute>& attributes, const Origin& place, Weights& weights) {
+  for (Attribute& attribute : attributes)
+    if (attribute.tensor) {
+      read_tensor(*attribute.tensor, place, weights);
+    } else if (std::ssize(attribute.integers) + std::ssize(attribute.reals) > small_count) {
+      // A large constant is known by its address, so every translation must get the same one.
+      if (const std::optional<Tensor> list = as_tensor(attribute))
+        attribute.tensor = std::make_unique<TensorProto>(TensorProto{.tensor = *list});
     }
 }
 
+void read_tensors(GraphProto& graph, Weights& weights) {
+  for (TensorProto& weight : graph.initializers)
+    read_tensor(weight, {"initializer", weight.stored.name}, weights);
+  for (NodeProto& node : graph.nodes) read_tensors(node.attributes, *node.origin, weights);
+}
+
+Error not_a_tensor() {
+  return bad_input("it is a sequence, map, optional or sparse tensor, which is not supported")
+      .remedy("export the model with plain tensors as its inputs and outputs");
+}
+
 Port port_of(const ValueInfo& info, std::string_view role) try {
-  if (info.is_container)
-    throw bad_input("it is a sequence, map, optional or sparse tensor, which is not supported")
-        .remedy("export the model with plain tensors as its inputs and outputs");
+  if (info.is_container) throw not_a_tensor();
   Port port = info.port;
   // Tools that add an output to a graph often leave out its type.
   if (info.element_type != 0 || role == "input") port.dtype = dtype_of(info.element_type);
@@ -95,28 +116,36 @@ class OnnxModel : public Model {
       : proto_(decode(file->bytes())), weights_(std::move(file), path) {
     GraphProto& graph = proto_.graph;
     if (graph.outputs.empty()) throw bad_input("it has no outputs").remedy("export it again");
-    arrange(graph);
+    const auto graphs = graphs_with_opsets(proto_);
     // Before the weights, since a missing op explains an odd element type, and not the reverse.
-    check_ops(proto_);
+    check_ops(proto_, graphs);
     for (const ValueInfo& input : graph.inputs) inputs.push_back(port_of(input, "input"));
     for (const ValueInfo& output : graph.outputs) outputs.push_back(port_of(output, "output"));
-    for_each_graph(graph, [&](GraphProto& each) { read_tensors(each, weights_); });
+    for (const auto& [each, opset] : graphs) read_tensors(*each, weights_);
+    for (auto& [name, function] : proto_.functions)
+      read_tensors(function.defaults, {"function", name.first}, weights_);
+    code_ = lower(proto_);
     weights_.drop_pages();
     if (proto_.opset > newest_opset)
       warn(sformat("the model has opset {}; its ops are read as in {}, the newest that graft knows",
                    proto_.opset, newest_opset));
   }
 
-  void translate(Graph& graph) const override {
-    const Values results = Scope(graph, proto_.opset).translate(proto_.graph, graph.inputs());
+  std::optional<Pause> translate(Graph& graph, State state) const override {
+    Scope scope(code_, graph, std::move(state));
+    if (std::optional<Pause> pause = scope.translate()) return pause;
     for (size_t i = 0; i < outputs.size(); ++i) {
       const Port& port = outputs[i];
-      if (proto_.graph.outputs[i].element_type != 0 && results[i].dtype() != port.dtype)
+      const Item item = scope[code_.outputs[i]];
+      const Value* result = std::get_if<Value>(&item);
+      if (result == nullptr) throw not_a_tensor().at(sformat("output '{}'", port.name));
+      if (proto_.graph.outputs[i].element_type != 0 && result->dtype() != port.dtype)
         throw bad_input("the output '{}' is declared as {}, but {} gives {}", port.name, port.dtype,
-                        results[i]->label(), results[i].type())
+                        (*result)->label(), result->type())
             .remedy("correct the declaration, or cast the result");
-      graph.outputs.push_back({port.name, results[i]});
+      graph.outputs.push_back({port.name, *result});
     }
+    return std::nullopt;
   }
 
   void check_unchanged() const override { weights_.check_unchanged(); }
@@ -124,6 +153,7 @@ class OnnxModel : public Model {
  private:
   ModelProto proto_;
   Weights weights_;
+  Code code_;
 };
 
 }  // namespace

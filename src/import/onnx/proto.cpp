@@ -9,10 +9,11 @@
 namespace graft::onnx {
 namespace {
 
-/// Decoding, sorting and translating all recurse into subgraphs.
-constexpr int deepest_nesting = 32;
-
 bool is_standard(std::string_view domain) { return domain.empty() || domain == "ai.onnx"; }
+
+std::string qualified(std::string_view domain, std::string_view op) {
+  return is_standard(domain) ? std::string(op) : sformat("{}.{}", domain, op);
+}
 
 void decode_entry(std::string_view message, StoredTensor::External& external) {
   enum { key = 1, value = 2 };
@@ -91,11 +92,12 @@ ValueInfo decode_value_info(std::string_view message) {
 GraphProto decode_graph(std::string_view message, int depth);
 
 Attribute decode_attribute(std::string_view message, int depth) {
-  enum { name = 1, f, i, s, t, g, floats, ints, strings, type = 20 };
+  enum { name = 1, f, i, s, t, g, floats, ints, strings, type = 20, ref_attr_name };
   Attribute result;
   for (Fields field(message); field.next();) {
     const uint32_t number = field.number();
     if (number == name) result.name = field.bytes();
+    if (number == ref_attr_name) result.reference = field.bytes();
     if (number == type) result.kind = static_cast<Attribute::Kind>(field.integer());
     if (number == f || number == floats) field.append_to(result.reals);
     if (number == i || number == ints) field.append_to(result.integers);
@@ -113,7 +115,7 @@ Attribute decode_attribute(std::string_view message, int depth) {
 }
 
 NodeProto decode_node(std::string_view message, int depth) {
-  enum { input = 1, output, name, op_type, attribute, domain = 7 };
+  enum { input = 1, output, name, op_type, attribute, domain = 7, overload };
   NodeProto node;
   Origin origin;
   std::string_view op_domain;
@@ -125,11 +127,12 @@ NodeProto decode_node(std::string_view message, int depth) {
       case name:      origin.name = field.bytes(); break;
       case op_type:   origin.op = field.bytes(); break;
       case domain:    op_domain = field.bytes(); break;
+      case overload:  node.overload = field.bytes(); break;
       case attribute: node.attributes.push_back(decode_attribute(field.bytes(), depth)); break;
     }
     // clang-format on
   }
-  if (!is_standard(op_domain)) origin.op = sformat("{}.{}", op_domain, origin.op);
+  origin.op = qualified(op_domain, origin.op);
   if (origin.name.empty() && !node.outputs.empty()) origin.name = node.outputs[0];
   node.origin = std::make_shared<const Origin>(std::move(origin));
   return node;
@@ -152,7 +155,7 @@ GraphProto decode_graph(std::string_view message, int depth) {
   return graph;
 }
 
-void decode_opset(std::string_view message, ModelProto& model) {
+void decode_opset(std::string_view message, int64_t& standard_opset) {
   enum { domain = 1, version };
   bool standard = true;
   int64_t opset = 0;
@@ -160,7 +163,30 @@ void decode_opset(std::string_view message, ModelProto& model) {
     if (field.number() == domain) standard = is_standard(field.bytes());
     if (field.number() == version) opset = field.integer();
   }
-  if (standard) model.opset = opset;
+  if (standard) standard_opset = opset;
+}
+
+void decode_function(std::string_view message, ModelProto& model) {
+  enum { name = 1, input = 4, output, node = 7, opset_import = 9, domain, attribute_proto };
+  enum { overload = 13 };
+  FunctionProto function;
+  GraphProto& body = function.body;
+  std::string_view op, op_domain, op_overload;
+  for (Fields field(message); field.next();) {
+    // clang-format off
+    switch (field.number()) {
+      case name:            op = field.bytes(); break;
+      case domain:          op_domain = field.bytes(); break;
+      case overload:        op_overload = field.bytes(); break;
+      case input:           body.inputs.emplace_back().port.name = field.bytes(); break;
+      case output:          body.outputs.emplace_back().port.name = field.bytes(); break;
+      case node:            body.nodes.push_back(decode_node(field.bytes(), 0)); break;
+      case opset_import:    decode_opset(field.bytes(), function.opset); break;
+      case attribute_proto: function.defaults.push_back(decode_attribute(field.bytes(), 0)); break;
+    }
+    // clang-format on
+  }
+  model.functions[{qualified(op_domain, op), std::string(op_overload)}] = std::move(function);
 }
 
 }  // namespace
@@ -174,10 +200,10 @@ ModelProto decode(std::string_view bytes) {
   try {
     for (Fields field(bytes); field.next();) {
       if (field.number() == graph) model.graph = decode_graph(field.bytes(), 0);
-      if (field.number() == opset_import) decode_opset(field.bytes(), model);
+      if (field.number() == opset_import) decode_opset(field.bytes(), model.opset);
+      if (field.number() == functions) decode_function(field.bytes(), model);
       has_graph |= field.number() == graph;
       has_opsets |= field.number() == opset_import;
-      model.has_functions |= field.number() == functions;
     }
     if (has_graph && has_opsets) return model;
     fault = sformat("truncated or incomplete: it has no {}", has_graph ? "opset" : "graph");

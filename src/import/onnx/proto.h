@@ -1,6 +1,7 @@
 // The parts of onnx.proto that inference needs, as plain structs.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -11,6 +12,9 @@
 #include "ir/graph.h"
 
 namespace graft::onnx {
+
+/// Of subgraphs and function calls, which are decoded, sorted and lowered by recursion.
+constexpr int deepest_nesting = 32;
 
 /// A tensor as the file holds it. The views point into the file.
 struct StoredTensor {
@@ -47,11 +51,13 @@ struct Attribute {
   std::vector<std::string> texts;
   std::unique_ptr<TensorProto> tensor;
   std::unique_ptr<GraphProto> graph;
+  std::string reference;  ///< In a function: the caller's attribute that this one stands for.
 };
 
 struct NodeProto {
   /// Outside the standard domain, the op is "domain.Name".
   std::shared_ptr<const Origin> origin;
+  std::string overload;
   /// An empty name stands for one that is left out.
   std::vector<std::string> inputs, outputs;
   std::vector<Attribute> attributes;
@@ -69,10 +75,16 @@ struct GraphProto {
   std::vector<ValueInfo> inputs, outputs;
 };
 
+struct FunctionProto {
+  GraphProto body;
+  std::vector<Attribute> defaults;
+  int64_t opset = 0;  ///< Of the standard domain; 0 if it is the model's.
+};
+
 struct ModelProto {
   GraphProto graph;
   int64_t opset = 0;  ///< Of the standard domain; 0 if the model does not use it.
-  bool has_functions = false;
+  std::map<std::pair<std::string, std::string>, FunctionProto> functions;  ///< By op and overload.
 };
 
 /// Refuses bytes that are truncated, damaged or not ONNX. Skips over the weights unread.

@@ -119,8 +119,10 @@ DType dtype_of(int64_t element_type) {
 
 std::optional<Tensor> as_tensor(const Attribute& attribute) {
   using Kind = Attribute::Kind;
-  const auto& [name, kind, integers, reals, text, texts, stored, graph] = attribute;
-  if (stored) return stored->tensor;
+  if (attribute.tensor) return attribute.tensor->tensor;
+  const Kind kind = attribute.kind;
+  const Ints& integers = attribute.integers;
+  const std::vector<double>& reals = attribute.reals;
   if (kind == Kind::integer) return tensor_of_integers(DType::i64, {}, {integers.back()});
   if (kind == Kind::integers)
     return tensor_of_integers(DType::i64, {std::ssize(integers)}, integers);

@@ -3,55 +3,111 @@
 
 #include <utility>
 
-#include "base/error.h"
 #include "import/onnx/translators.h"
 
 namespace graft::onnx {
+namespace {
+
+/// Holds an entry of `Scope::kept` over a pause.
+Variable keeper(size_t index) { return absent - 1 - static_cast<Variable>(index); }
+
+}  // namespace
 
 const Translator* find_translator(std::string_view op) {
   for (const Translators family :
        {math_ops(), activation_ops(), constant_ops(), shape_ops(), slicing_ops(), indexing_ops(),
         reduction_ops(), norm_ops(), linear_ops(), window_ops(), resize_ops(), attention_ops(),
-        control_ops()})
+        control_ops(), selection_ops(), sequence_ops()})
     for (const Translator& translator : family)
       if (translator.op == op) return &translator;
   return nullptr;
 }
 
-Values Scope::translate(const GraphProto& proto, const Values& inputs) {
-  if (inputs.size() != proto.inputs.size())
-    throw bad_input("a graph takes {} inputs, but gets {}", proto.inputs.size(), inputs.size());
-  for (size_t i = 0; i < inputs.size(); ++i) values_[proto.inputs[i].port.name] = inputs[i];
-  for (const TensorProto& weight : proto.initializers)
-    values_[weight.stored.name] = graph.constant(weight.tensor);
-
-  const Origins outer_origins = graph.origins;
-  for (const NodeProto& node : proto.nodes) translate(node);
-  graph.origins = outer_origins;
-
-  Values outputs;
-  for (const ValueInfo& output : proto.outputs) outputs.push_back((*this)[output.port.name]);
-  return outputs;
+Items Translator::operator()(Call& call) const {
+  if (one_ != nullptr) return {one_(call)};
+  if (item_ != nullptr) return {item_(call)};
+  const Values results = many_(call);
+  return {results.begin(), results.end()};
 }
 
-void Scope::translate(const NodeProto& node) try {
-  graph.origins = {node.origin};
-  Call call(node, *this);
-  const Values results = (*find_translator(node.origin->op))(call);
-  call.check_all_read();
-  for (size_t i = 0; i < node.outputs.size(); ++i) {
-    if (node.outputs[i].empty()) continue;
-    if (i >= results.size()) throw unsupported(sformat("its output {}, '{}',", i, node.outputs[i]));
-    values_[node.outputs[i]] = results[i];
+Scope::Scope(const Code& code, Graph& graph, State state)
+    : code(code), graph(graph), is_resumed(state.position > 0), state_(std::move(state)) {
+  while (auto found = state_.variables.extract(keeper(kept.size())))
+    kept.push_back(std::get<Values>(found.mapped()));
+}
+
+Item Scope::operator[](Variable variable) const {
+  if (variable == absent) return {};
+  const Tensor* weight = code.variables[variable].weight;
+  if (weight == nullptr) return state_.variables.at(variable);
+  // Reports name the user's nodes by the work that they do, and a weight is none.
+  const Origins origins = std::exchange(graph.origins, {});
+  const Value value = graph.constant(*weight);
+  graph.origins = origins;
+  return value;
+}
+
+std::optional<Pause> Scope::translate() {
+  while (state_.position < code.instructions.size()) {
+    const Instruction& instruction = code.instructions[state_.position];
+    graph.origins = {instruction.origin};
+    try {
+      std::optional<Pause> pause =
+          instruction.kind == Instruction::Kind::jump ? jump(instruction) : step(instruction);
+      if (pause) return pause;
+    } catch (const NotYetKnown& needed) {
+      Pause pause{live_state(), needed.unknowns};
+      for (size_t i = 0; i < kept.size(); ++i) pause.state.variables[keeper(i)] = kept[i];
+      return pause;
+    } catch (const Error& error) {
+      throw error.at(instruction.origin->str());
+    }
   }
-} catch (const Error& error) {
-  throw error.at(node.origin->str());
+  graph.origins = {};
+  return std::nullopt;
 }
 
-Value Scope::operator[](std::string_view name) const {
-  if (const auto found = values_.find(name); found != values_.end()) return found->second;
-  GRAFT_ASSERT(outer_ != nullptr);
-  return (*outer_)[name];
+std::optional<Pause> Scope::step(const Instruction& instruction) {
+  Call call(instruction, *this);
+  const Items results = instruction.translate(call);
+  call.check_all_read();
+  kept.clear();
+  ++state_.position;
+  for (size_t i = 0; i < instruction.outputs.size(); ++i) {
+    const Variable output = instruction.outputs[i];
+    if (output == absent) continue;
+    if (i >= results.size())
+      throw unsupported(sformat("its output {}, '{}',", i, code.variables[output].name));
+    state_.variables[output] = results[i];
+  }
+  if (!host_call) return std::nullopt;
+  host_call->result = instruction.outputs[0];
+  host_call->origin = instruction.origin;
+  return Pause{.state = live_state(), .call = std::move(host_call)};
+}
+
+/// A condition on sizes leaves a guard, so sizes that go the other way are translated anew.
+std::optional<Pause> Scope::jump(const Instruction& instruction) {
+  if (Call call(instruction, *this); call.has(0) && call.number(0) != 0) {
+    ++state_.position;
+    return std::nullopt;
+  }
+  const Instruction& label = code.instructions[instruction.target];
+  Items passed;
+  for (const Variable input : std::span(instruction.inputs).subspan(1))
+    passed.push_back((*this)[input]);
+  for (size_t i = 0; i < passed.size(); ++i) state_.variables[label.outputs[i]] = passed[i];
+  state_.position = instruction.target + 1;
+  if (label.kind == Instruction::Kind::label) return std::nullopt;
+  return Pause{.state = live_state(), .forgotten = label.outputs};
+}
+
+State Scope::live_state() {
+  std::erase_if(state_.variables, [&](const auto& entry) {
+    const Code::Declaration& variable = code.variables[entry.first];
+    return state_.position < variable.first || state_.position > variable.last;
+  });
+  return std::move(state_);
 }
 
 }  // namespace graft::onnx

@@ -1,31 +1,38 @@
-// Walks the nodes of an ONNX graph, and has each one's translator add to ours.
+// Follows a model's instructions, and has each op's translator add to our graph.
 #pragma once
 
-#include <string_view>
-#include <unordered_map>
-
-#include "import/onnx/proto.h"
+#include "import/onnx/code.h"
 
 namespace graft::onnx {
 
-/// The values of one ONNX graph, by name. That of a subgraph also sees those around it.
+/// Thrown at a translator that asks for elements which only a run can tell.
+struct NotYetKnown {
+  Values unknowns;
+};
+
+/// What the variables hold, from one pause to the next.
 class Scope {
  public:
-  Scope(Graph& graph, int64_t opset, const Scope* outer = nullptr)
-      : graph(graph), opset(opset), outer_(outer) {}
+  Scope(const Code& code, Graph& graph, State state);
 
-  /// Gives the outputs of `proto`, which must be arranged and have its tensors read.
-  Values translate(const GraphProto& proto, const Values& inputs);
-  Value operator[](std::string_view name) const;
+  /// Gives no pause once it has reached the end.
+  std::optional<Pause> translate();
+  Item operator[](Variable variable) const;
 
+  const Code& code;
   Graph& graph;
-  const int64_t opset;
+  /// Whether some of the model has run, so that symbols may depend on data.
+  const bool is_resumed;
+  /// Of the current instruction: see `Call::once` and `Call::on_host`.
+  std::vector<Values> kept;
+  std::optional<HostCall> host_call;
 
  private:
-  void translate(const NodeProto& node);
+  std::optional<Pause> step(const Instruction& instruction);
+  std::optional<Pause> jump(const Instruction& instruction);
+  State live_state();
 
-  const Scope* outer_;
-  std::unordered_map<std::string_view, Value> values_;
+  State state_;
 };
 
 }  // namespace graft::onnx

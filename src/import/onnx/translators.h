@@ -9,28 +9,37 @@
 
 namespace graft::onnx {
 
+class Expansion;
+
 class Translator {
  public:
-  /// `function` takes a `Call&`, and gives a `Value` or `Values`.
+  /// `function` takes a `Call&`, and gives a `Value`, `Values` or an `Item`. For an op with
+  /// subgraphs, it takes an `Expansion&`.
   template <class Function>
   constexpr Translator(std::string_view op, Function function, int64_t since = 1)
       : op(op), since(since) {
-    if constexpr (std::is_same_v<std::invoke_result_t<Function, Call&>, Value>) {
+    if constexpr (std::is_invocable_v<Function, Expansion&>) {
+      expand = function;
+    } else if constexpr (std::is_same_v<std::invoke_result_t<Function, Call&>, Value>) {
       one_ = function;
+    } else if constexpr (std::is_same_v<std::invoke_result_t<Function, Call&>, Item>) {
+      item_ = function;
     } else {
       many_ = function;
     }
   }
 
-  Values operator()(Call& call) const { return one_ != nullptr ? Values{one_(call)} : many_(call); }
+  Items operator()(Call& call) const;
 
   std::string_view op;
   /// Given where the same node meant something else in older opsets.
   int64_t since;
+  Variables (*expand)(Expansion&) = nullptr;
 
  private:
   Value (*one_)(Call&) = nullptr;
   Values (*many_)(Call&) = nullptr;
+  Item (*item_)(Call&) = nullptr;
 };
 
 using Translators = std::span<const Translator>;
@@ -45,6 +54,8 @@ Translators math_ops();
 Translators norm_ops();
 Translators reduction_ops();
 Translators resize_ops();
+Translators selection_ops();
+Translators sequence_ops();
 Translators shape_ops();
 Translators slicing_ops();
 Translators window_ops();

@@ -1,0 +1,40 @@
+// From nested graphs and functions to one list of instructions.
+#pragma once
+
+#include "import/onnx/code.h"
+
+namespace graft::onnx {
+
+/// The graphs must be arranged, and every op must have a translator or a function.
+Code lower(const ModelProto& model);
+
+class Lowering;
+
+/// A node with subgraphs, as the function that spells it out in instructions sees it.
+class Expansion : public Attributes {
+ public:
+  Expansion(const Instruction& node, Lowering& lowering)
+      : Attributes(node.attributes), node(node), lowering_(lowering) {}
+
+  /// Adds the nodes of a subgraph, and gives its outputs.
+  Variables inlined(const GraphProto& graph, const Variables& inputs = {});
+  /// Adds an op with one result.
+  Variable emit(Variables inputs, std::function<Item(Call&)> translate);
+
+  // These give the jump's position.
+  size_t jump(const Variables& passed) { return jump_unless(absent, passed); }
+  size_t jump_unless(Variable condition, const Variables& passed);
+  /// Adds the label that these jumps go to, and gives what they pass.
+  Variables label(std::initializer_list<size_t> jumps);
+  /// Repeats `body`, which gets what the last round gave. Its way out is a jump.
+  void repeat(const Variables& first, const std::function<Variables(const Variables&)>& body);
+
+  const Instruction& node;
+
+ private:
+  Variables add(Instruction instruction, size_t outputs);
+
+  Lowering& lowering_;
+};
+
+}  // namespace graft::onnx

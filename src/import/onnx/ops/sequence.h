@@ -1,0 +1,18 @@
+// What loops need of sequences. Where a length is only known while running, the host does the work.
+#pragma once
+
+#include "import/onnx/call.h"
+
+namespace graft::onnx {
+
+/// An input that must be a sequence.
+Item sequence_input(Call& c, size_t input);
+
+Item length_of(Call& c, Item sequence);
+Item element_of(Call& c, Item sequence, Value position);
+/// With no position, at the end.
+Item inserted(Call& c, Item sequence, Value x, Value position = {});
+/// Along a new first axis. `if_empty` stands in for no elements, which cannot tell their type.
+Item stacked(Call& c, Item sequence, Value if_empty);
+
+}  // namespace graft::onnx
