@@ -85,7 +85,7 @@ class Fuser {
     State& own = state(node);
     own.floats = true;
     own.newest = newest_of(node);
-    own.nodes = 1;
+    own.nodes = std::max<size_t>(node.operands.size(), 3) - 2;  // A join counts by its parts.
     own.arithmetic = node.is(Op::Kind::movement) || is_view(node) ? 0 : 1;
     for (const Value operand : node.operands)
       if (state(operand).floats) {

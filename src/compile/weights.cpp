@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "base/file.h"
 #include "base/hash.h"
 #include "base/parallel.h"
 #include "transform/fold.h"
@@ -13,7 +12,7 @@ namespace {
 
 /// A large constant is hashed by its address, which must not be reused while the weight lives.
 struct Weight : Buffer {
-  std::vector<Tensor> ingredients;
+  std::shared_ptr<const std::vector<Tensor>> ingredients;
 };
 
 /// The slots that are read only as tables. Few of their rows are ever touched, so they are best
@@ -30,24 +29,26 @@ std::vector<bool> find_tables(const Program& program) {
   return is_table;
 }
 
-void fill(const Slot& slot) {
+void fill(const Slot& slot, const Folded& shared) {
   const Type& type = slot.value.type();
   const Ints shape = evaluate(type.stored_shape());
   if (slot.space == nullptr) {
-    fold(slot.value, Tensor(type.dtype, shape, slot.weight->host()));
+    fold(slot.value, Tensor(type.dtype, shape, slot.weight->host()), shared);
   } else {
     const Tensor staged(type.dtype, shape);
-    fold(slot.value, staged);
+    fold(slot.value, staged, shared);
     slot.space->upload(nullptr, slot.space->address(slot.weight->memory, slot.weight->offset),
                        staged.data(), staged.bytes());
   }
-  for (const Tensor& tensor : ingredients(slot.value)) drop_pages(tensor.data(), tensor.bytes());
 }
 
 }  // namespace
 
 void WeightStore::supply(Program& program, int threads, Progress& progress) {
-  std::erase_if(alive_, [](const auto& entry) { return entry.second.expired(); });
+  if (alive_.size() > 2 * survivors_) {
+    std::erase_if(alive_, [](const auto& entry) { return entry.second.expired(); });
+    survivors_ = alive_.size();
+  }
   const std::vector<bool> is_table = find_tables(program);
   auto key_of = [](const Slot& slot) {
     return std::pair(slot.space, hash_mix(slot.value->hash, slot.value.index()));
@@ -64,8 +65,8 @@ void WeightStore::supply(Program& program, int threads, Progress& progress) {
       slot.weight = std::make_shared<Buffer>(Buffer{table->owner(), table->data()});
     if (!slot.weight) slot.weight = alive_[key_of(slot)].lock();
     if (slot.weight) continue;
-    const auto weight = std::make_shared<Weight>(
-        Weight{{.offset = static_cast<uint64_t>(sizes[slot.space])}, ingredients(slot.value)});
+    const auto weight =
+        std::make_shared<Weight>(Weight{{.offset = static_cast<uint64_t>(sizes[slot.space])}});
     sizes[slot.space] += round_up(slot.bytes.constant(), alignment);
     slot.weight = fresh.emplace_back(&slot, weight).second;
   }
@@ -76,12 +77,18 @@ void WeightStore::supply(Program& program, int threads, Progress& progress) {
         static_cast<Buffer&>(*weight) = {block.owner, block.memory, weight->offset};
   }
 
+  Values values;
+  for (const auto& [slot, weight] : fresh) values.push_back(slot->value);
+  const auto all_ingredients = std::make_shared<const std::vector<Tensor>>(ingredients(values));
+  for (const auto& [slot, weight] : fresh) weight->ingredients = all_ingredients;
+  const Folded shared = fold_shared(values);
+
   // The largest go first, while little else is in memory beside both their forms.
   std::ranges::stable_sort(fresh, std::greater(),
                            [](const auto& f) { return f.first->bytes.constant(); });
   progress.begin("packing weights", fresh.size());
   parallel_for(fresh.size(), threads, [&](size_t i) {
-    fill(*fresh[i].first);
+    fill(*fresh[i].first, shared);
     progress.advance();
   });
   for (const auto& [slot, weight] : fresh) alive_[key_of(*slot)] = weight;

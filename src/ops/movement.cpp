@@ -338,6 +338,16 @@ Value slice(Value x, int64_t axis, const Size& start, const Size& length, int64_
 
 Value concat(Values parts, int64_t axis) {
   axis = normal_axis(axis, parts.at(0).rank());
+  // A kernel has a branch for each part, and its compile time grows faster than their number.
+  constexpr ptrdiff_t most_parts = 64;
+  if (std::ssize(parts) > most_parts) {
+    Values groups;
+    for (auto first = parts.begin(); first != parts.end();) {
+      const auto last = first + std::min(most_parts, parts.end() - first);
+      groups.push_back(concat({std::exchange(first, last), last}, axis));
+    }
+    return concat(std::move(groups), axis);
+  }
   return parts.size() == 1 ? parts[0] : apply_op(Concat::op, std::move(parts), {axis});
 }
 

@@ -1,9 +1,9 @@
 #include "transform/fold.h"
 
 #include <algorithm>
-#include <map>
 
 #include "base/error.h"
+#include "base/file.h"
 #include "ops/elementwise.h"
 #include "ops/evaluate.h"
 #include "ops/movement.h"
@@ -14,23 +14,27 @@ namespace {
 /// A folded constant may grow up to this size: enough for the masks of a few hundred tokens.
 constexpr int64_t harmless_bytes = int64_t{1} << 20;
 
-/// The nodes that `value` needs, by id.
-std::map<int, const Node*> ancestry(Value value) {
+/// The nodes that the values need and that are not folded yet, by id.
+std::map<int, const Node*> ancestry(Values pending, const Folded& folded = {}) {
   std::map<int, const Node*> nodes;
-  for (Values pending = {value}; !pending.empty();) {
+  while (!pending.empty()) {
     const Node& node = pending.back().node();
     pending.pop_back();
-    if (nodes.emplace(node.id, &node).second)
+    if (!folded.contains(node.id) && nodes.emplace(node.id, &node).second)
       pending.insert(pending.end(), node.operands.begin(), node.operands.end());
   }
   return nodes;
 }
 
-Tensor compute(Value value) {
-  std::map<int, Tensor> tensors;
-  for (const auto& [id, node] : ancestry(value)) {
+/// The results of `last`, and of the nodes on the way to it.
+Folded compute(const Node& last, const Folded& shared) {
+  Folded tensors;
+  if (shared.contains(last.id))
+    for (const Value result : last.results()) tensors[result.id()] = shared.at(result.id());
+  for (const auto& [id, node] : ancestry({last}, shared)) {
     std::vector<Tensor> operands;
-    for (const Value operand : node->operands) operands.push_back(tensors.at(operand.id()));
+    for (const Value x : node->operands)
+      operands.push_back((shared.contains(x.id()) ? shared : tensors).at(x.id()));
     if (node->is(leaf::constant)) {
       tensors[id] = *constant_of(*node);
     } else if (node->is(Reshape::op)) {
@@ -44,7 +48,7 @@ Tensor compute(Value value) {
       }
     }
   }
-  return tensors.at(value.id());
+  return tensors;
 }
 
 /// The layout that puts an operand's elements where `layout` puts those of its transpose.
@@ -87,18 +91,39 @@ void judge_new_nodes(const Graph& graph, std::vector<Known>& known) {
     known.insert(known.end(), node->types.size(), judge(*node, known));
 }
 
-std::vector<Tensor> ingredients(Value value) {
+std::vector<Tensor> ingredients(const Values& values) {
   std::vector<Tensor> tensors;
-  for (const auto& [id, node] : ancestry(value))
+  for (const auto& [id, node] : ancestry(values))
     if (node->is(leaf::constant)) tensors.push_back(*constant_of(*node));
   return tensors;
 }
 
-void fold(Value value, const Tensor& result) {
+Folded fold_shared(const Values& values) {
+  const std::map<int, const Node*> nodes = ancestry(values);
+  std::map<int, int> readers;
+  for (const auto& [id, node] : nodes)
+    for (const Value operand : node->operands) ++readers[operand->id];
+  for (const Value value : values) ++readers[value->id];
+  Folded shared;
+  for (const auto& [id, node] : nodes) {
+    // Packing reads through these at no cost.
+    if (readers[id] < 2 || node->is(leaf::constant) || node->is(op::copy) ||
+        (node->is(Transpose::op) && node->operands[0]->is(leaf::constant)))
+      continue;
+    const Folded tensors = compute(*node, shared);
+    shared.insert(tensors.find(id), tensors.end());
+  }
+  return shared;
+}
+
+void fold(Value value, const Tensor& result, const Folded& shared) {
   Layout layout = value.type().layout;
   for (; value->is(op::copy) || value->is(Transpose::op); value = value->operands[0])
     if (value->is(Transpose::op)) layout = before_transpose(layout, value->as<Transpose>().order);
-  if (result.count() > 0) layout.pack(compute(value), result);
+  if (result.count() == 0) return;
+  layout.pack(compute(value.node(), shared).at(value.id()), result);
+  for (const auto& [id, node] : ancestry({value}, shared))
+    if (const Tensor* read = constant_of(*node)) drop_pages(read->data(), read->bytes());
 }
 
 }  // namespace graft

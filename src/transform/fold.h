@@ -2,6 +2,7 @@
 // expressions until the end, so that a weight is read once, straight into its final form.
 #pragma once
 
+#include <map>
 #include <vector>
 
 #include "ir/graph.h"
@@ -19,9 +20,15 @@ Known judge(const Node& node, const std::vector<Known>& known);
 /// Extends `known` to every value of `graph`.
 void judge_new_nodes(const Graph& graph, std::vector<Known>& known);
 
-/// The constants that `value` is made from.
-std::vector<Tensor> ingredients(Value value);
-/// Computes a constant expression of primitives into `result`, which has its stored shape.
-void fold(Value value, const Tensor& result);
+/// By value id.
+using Folded = std::map<int, Tensor>;
+
+/// The constants that the values are made from.
+std::vector<Tensor> ingredients(const Values& values);
+/// Computes what constant expressions have in common, which each would otherwise compute again.
+Folded fold_shared(const Values& values);
+/// Computes a constant expression of primitives into `result`, which has its stored shape. The
+/// pages of a file that this reads are given back.
+void fold(Value value, const Tensor& result, const Folded& shared = {});
 
 }  // namespace graft

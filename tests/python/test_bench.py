@@ -7,7 +7,8 @@ import sys
 import numpy as np
 import pytest
 
-from engines import relative_error
+import scaling
+from engines import OPENERS, relative_error
 from helpers import ROOT, normal, onnx_bytes
 from work import Work, count_work
 
@@ -63,3 +64,21 @@ def test_the_report_has_every_figure(classifier, tmp_path):
 def test_a_failing_model_fails_the_benchmark(classifier, tmp_path):
     result = compare(tmp_path, "--set", "device=absent")
     assert result.returncode == 1 and "absent" in result.stderr
+
+
+@pytest.mark.parametrize("kind", scaling.GRAPHS)
+def test_the_long_graphs_give_the_right_answers(tmp_path, kind):
+    scaling.write_model(kind, 300, tmp_path / "model.onnx")
+    inputs = {"x": normal(3, scaling.WIDTH)}
+    ours, theirs = (
+        opener()(tmp_path / "model.onnx", {"threads": "1"}).run(None, inputs)
+        for opener in OPENERS.values()
+    )
+    assert relative_error(ours, theirs) < 1e-4
+
+
+@pytest.mark.slow
+def test_compiling_scales_linearly():
+    subprocess.check_call(
+        [sys.executable, ROOT / "bench" / "scaling.py", "--nodes", "5000", "50000"]
+    )
