@@ -18,12 +18,16 @@ struct InputFile {
   std::string path;
 };
 
-/// Splits `NAME=PATH`, unless the whole argument is a file, as in `lr=0.1/in.npz`.
+/// Splits `NAME=PATH`, unless the whole argument is a file, as in `lr=0.1/in.npz`. Either part
+/// may hold a `=` of its own.
 InputFile split(const std::string& argument) {
   std::error_code error;
   const size_t equals = argument.find('=');
   if (equals == std::string::npos || std::filesystem::exists(argument, error))
     return {"", argument};
+  for (size_t at = equals; at != std::string::npos; at = argument.find('=', at + 1))
+    if (std::filesystem::exists(argument.substr(at + 1), error))
+      return {argument.substr(0, at), argument.substr(at + 1)};
   return {argument.substr(0, equals), argument.substr(equals + 1)};
 }
 

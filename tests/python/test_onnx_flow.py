@@ -173,7 +173,8 @@ CASES = {
     "sequence built in a loop": (
         """a = SequenceEmpty()
            b = Loop(n, yes, a) <body = g (int64 i, bool c, seq(MAT) s) => (bool d, seq(MAT) t) {
-               d = Identity(c) e = Unsqueeze(i, first) r = Slice(x, first, e) t = SequenceInsert(s, r)
+               d = Identity(c) e = Unsqueeze(i, first) r = Slice(x, first, e)
+               t = SequenceInsert(s, r)
            }>
            y = ConcatFromSequence<axis=0>(b) y1 = SequenceLength(a)""",
         with_counts(3, 1, 7),
