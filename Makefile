@@ -3,6 +3,7 @@
 #   make build     build; .venv/bin/graft and .venv/bin/python then use this checkout
 #   make test      the quick tests
 #   make test-all  also the slow ones, the sanitizers and many more random graphs
+#   make test-hub  check published models against ONNX Runtime; downloads and exports 5 GB
 #   make bench     compare with ONNX Runtime; ARGS=--help lists the flags
 #   make lint      check formatting, lint and types
 #   make format    fix formatting
@@ -22,7 +23,7 @@ EXPORTED = $(if $(filter build/models,$(MODELS)),build/models/exported)
 FORMATTED = $$(grep -rL '[$$]' --include='*.c' src devices bench tests; \
                find include src devices python examples tests -name '*.cpp' -o -name '*.h')
 
-.PHONY: run build test test-all bench lint format configure packages test-packages lint-packages
+.PHONY: run build test test-all test-hub bench lint format configure packages test-packages lint-packages
 .NOTPARALLEL:
 
 run: build .venv/has-demo
@@ -45,6 +46,9 @@ test-all: test $(EXPORTED)
 	$(CONFIGURE) -B build-sanitize -DGRAFT_SANITIZE=ON
 	cmake --build build-sanitize
 	$(CTEST) build-sanitize
+
+test-hub: build .venv/has-test build/hub/exported
+	@$(BIN)/python bench/hub.py $(ARGS)
 
 bench: build .venv/has-test $(EXPORTED)
 	@$(BIN)/python bench/compare.py --models $(MODELS) $(ARGS)
@@ -86,7 +90,13 @@ endef
 .venv/has-%: pyproject.toml | packages
 	$(call install,.venv,$*)
 
-build/models/exported: bench/export.py | packages
+.venv-export/has-export: pyproject.toml | packages
 	$(call install,.venv-export,export)
+
+build/hub/exported: bench/hub_models.py | .venv-export/has-export
+	.venv-export/bin/python bench/hub_export.py $(@D)
+	@touch $@
+
+build/models/exported: bench/export.py | .venv-export/has-export
 	.venv-export/bin/python bench/export.py $(@D)
 	@touch $@
