@@ -17,6 +17,16 @@ constexpr const char* avx_prelude = R"(
 #define gk_store_some(T, p, v, n) \
   __builtin_choose_expr(sizeof(T) == 4, cpu_store_some(p, gk_retyped(vf32, v), n), gk_portable_store_##T(p, v, n))
 #define gk_retyped(V, x) ((union { __typeof__(x) from; V to; }){x}.to)
+GK_INLINE vi32 cpu_add_pairs(vi32 total, vi32 a, vi32 b) {
+#if defined __AVX512VNNI__ && defined __AVX512F__
+  __asm__("vpdpwssd %2, %1, %0" : "+v"(total) : "v"(a), "v"(b));
+#else
+  vi32 products;
+  __asm__("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0" : "+v"(total), "=&v"(products) : "v"(a), "v"(b));
+#endif
+  return total;
+}
+#define gk_add_pairs cpu_add_pairs
 )";
 
 constexpr const char* avx2_prelude = R"(

@@ -1,5 +1,6 @@
 #include "ops/activation.h"
 
+#include <cmath>
 #include <numbers>
 
 #include "ops/check.h"
@@ -40,6 +41,11 @@ struct Sigmoid {
   static Value decompose(Value x) { return 1 / (1 + exp(-x)); }
 };
 
+struct Silu {
+  static constexpr auto infer = OnFloats::infer;
+  static Value decompose(Value x) { return x / (1 + exp(-x)); }
+};
+
 struct Gelu {
   int64_t approximate;
 
@@ -54,16 +60,30 @@ struct Gelu {
 
 const Op relu_op = define<Relu>("relu", Op::Kind::composite);
 const Op clamp_op = define<Clamp>("clamp", Op::Kind::composite);
-const Op sigmoid_op = define<Sigmoid>("sigmoid", Op::Kind::composite);
+const Op silu_op = define<Silu>("silu", Op::Kind::composite);
 const Op gelu_op = define<Gelu>("gelu", Op::Kind::composite, "approximate");
 
 }  // namespace
 
+const Op op::sigmoid = define<Sigmoid>("sigmoid", Op::Kind::composite);
+
 Value relu(Value x) { return apply_op(relu_op, {x}); }
 Value clamp(Value x, Value low, Value high) { return elementwise(clamp_op, {x, low, high}); }
-Value sigmoid(Value x) { return apply_op(sigmoid_op, {x}); }
+Value sigmoid(Value x) { return apply_op(op::sigmoid, {x}); }
+Value silu(Value x) { return apply_op(silu_op, {x}); }
 Value gelu(Value x, bool tanh_approximation) {
   return apply_op(gelu_op, {x}, {int64_t{tanh_approximation ? 1 : 0}});
+}
+
+// Both cancel the rounding error of 1 + x by dividing by what was really added.
+Value log_one_plus(Value x) {
+  const Value sum = 1 + x;
+  return select(equal(sum, 1) | equal(x, HUGE_VAL), x, log(sum) * (x / (sum - 1)));
+}
+
+Value exp_minus_one(Value x) {
+  const Value e = exp(x);
+  return select(less(abs(x), 1), select(equal(e, 1), x, (e - 1) * (x / log(e))), e - 1);
 }
 
 }  // namespace graft

@@ -157,9 +157,7 @@ Value matmul(Value a, Value b) {
 }
 
 Value conv(Value x, Value weights, const Conv& how) {
-  Ints kernel;
-  for (const Size& size : weights.shape()) kernel.push_back(x.graph().symbols().specialise(size));
-  return apply_op(Conv::op, {x, reshape(weights, shape_of(kernel))},
+  return apply_op(Conv::op, {x, with_fixed_shape(weights)},
                   {how.strides, how.dilations, how.before, how.after, how.groups});
 }
 

@@ -278,6 +278,12 @@ Value reshape(Value x, Shape shape) {
   return shape == x.shape() ? x : apply_op(Reshape::op, {x}, {std::move(shape)});
 }
 
+Value with_fixed_shape(Value x) {
+  Shape shape;
+  for (const Size& size : x.shape()) shape.emplace_back(x.graph().symbols().specialise(size));
+  return reshape(x, std::move(shape));
+}
+
 Value transpose(Value x, Ints order) {
   for (int64_t& axis : order) axis = normal_axis(axis, x.rank());
   return order == Layout().order(x.rank()) ? x : apply_op(Transpose::op, {x}, {std::move(order)});
@@ -334,6 +340,11 @@ Value slice(Value x, int64_t axis, const Size& start, const Size& length, int64_
   shape[axis] = length;
   steps[axis] = step;
   return slice(x, std::move(starts), std::move(shape), std::move(steps));
+}
+
+Value reverse(Value x, int64_t axis) {
+  const Size length = x.dim(normal_axis(axis, x.rank()));
+  return slice(x, axis, length - 1, length, -1);
 }
 
 Value concat(Values parts, int64_t axis) {

@@ -54,6 +54,8 @@ struct SizeList {
 
 // Axes may be negative here. A call that changes nothing adds no node.
 Value reshape(Value x, Shape shape);
+/// Gives up on keeping the sizes of `x` symbolic.
+Value with_fixed_shape(Value x);
 Value transpose(Value x, Ints order);
 Value swap_axes(Value x, int64_t a, int64_t b);
 /// Stretches `x` to exactly `shape`.
@@ -64,6 +66,7 @@ Value squeeze(Value x, Ints axes);
 /// All of the slice must lie inside `x`.
 Value slice(Value x, Shape starts, Shape shape, Ints steps);
 Value slice(Value x, int64_t axis, const Size& start, const Size& length, int64_t step = 1);
+Value reverse(Value x, int64_t axis);
 Value concat(Values parts, int64_t axis);
 /// No amount may be negative.
 Value pad(Value x, Value fill, Shape before, Shape after);

@@ -1,5 +1,6 @@
 #include "ops/norm.h"
 
+#include "ops/activation.h"
 #include "ops/check.h"
 #include "ops/define.h"
 #include "ops/elementwise.h"
@@ -24,28 +25,48 @@ struct SoftmaxOp : Softmax {
 struct LogSoftmax : SoftmaxOp {
   Value decompose(Value x) const {
     const Value shifted = x - max(x, {axis});
-    return shifted - log(sum(exp(shifted), {axis}));
+    // The peak adds exactly 1 to the sum. Leaving that out keeps a result near 0 accurate.
+    const Value is_peak = equal(shifted, 0);
+    const Value ties = sum(cast(is_peak, x.dtype()), {axis}) - 1;
+    return shifted - log_one_plus(sum(select(is_peak, 0, exp(shifted)), {axis}) + ties);
   }
 };
 
-struct LayerNorm {
-  int64_t axis;
-  double epsilon;
+Type normalised(Symbols& symbols, const Type& x, int64_t axis, const Types& affine) {
+  check::floating(x);
+  check::axis_of(x, axis);
+  for (const Type& operand : affine) {
+    check::same_dtype(x, operand);
+    check::stretches_to(symbols, operand, x.shape);
+  }
+  return x;
+}
 
+Value mean_from(int64_t axis, Value x) {
+  Ints axes;
+  while (axis < x.rank()) axes.push_back(axis++);
+  return mean(x, axes);
+}
+
+Value over_root_mean_square(Value x, int64_t axis, double epsilon) {
+  return x * (1 / sqrt(mean_from(axis, x * x) + epsilon));
+}
+
+struct LayerNormOp : LayerNorm {
   Type infer(Symbols& symbols, const Type& x, const Type& scale, const Type& bias) const {
-    check::floating(x);
-    check::axis_of(x, axis);
-    for (const Type& operand : {scale, bias}) {
-      check::same_dtype(x, operand);
-      check::stretches_to(symbols, operand, x.shape);
-    }
-    return x;
+    return normalised(symbols, x, axis, {scale, bias});
   }
   Value decompose(Value x, Value scale, Value bias) const {
-    Ints axes;
-    for (int64_t i = axis; i < x.rank(); ++i) axes.push_back(i);
-    const Value centred = x - mean(x, axes);
-    return centred * (1 / sqrt(mean(centred * centred, axes) + epsilon)) * scale + bias;
+    return over_root_mean_square(x - mean_from(axis, x), axis, epsilon) * scale + bias;
+  }
+};
+
+struct RmsNormOp : RmsNorm {
+  Type infer(Symbols& symbols, const Type& x, const Type& scale) const {
+    return normalised(symbols, x, axis, {scale});
+  }
+  Value decompose(Value x, Value scale) const {
+    return over_root_mean_square(x, axis, epsilon) * scale;
   }
 };
 
@@ -68,11 +89,12 @@ struct BatchNormOp : BatchNorm {
 };
 
 const Op log_softmax_op = define<LogSoftmax>("log_softmax", Op::Kind::composite, "axis");
-const Op layer_norm_op = define<LayerNorm>("layer_norm", Op::Kind::composite, "axis", "epsilon");
 
 }  // namespace
 
 const Op Softmax::op = define<SoftmaxOp>("softmax", Op::Kind::composite, "axis");
+const Op LayerNorm::op = define<LayerNormOp>("layer_norm", Op::Kind::composite, "axis", "epsilon");
+const Op RmsNorm::op = define<RmsNormOp>("rms_norm", Op::Kind::composite, "axis", "epsilon");
 const Op BatchNorm::op = define<BatchNormOp>("batch_norm", Op::Kind::composite, "epsilon");
 
 std::pair<Value, Value> BatchNorm::affine(Value scale, Value bias, Value mean, Value variance,
@@ -92,8 +114,12 @@ Value log_softmax(Value x, int64_t axis) {
 }
 
 Value layer_norm(Value x, Value scale, Value bias, int64_t axis, double epsilon) {
-  return elementwise(layer_norm_op, {x, scale, bias},
+  return elementwise(LayerNorm::op, {x, scale, bias},
                      {int64_t{normal_axis(axis, x.rank())}, epsilon});
+}
+
+Value rms_norm(Value x, Value scale, int64_t axis, double epsilon) {
+  return elementwise(RmsNorm::op, {x, scale}, {int64_t{normal_axis(axis, x.rank())}, epsilon});
 }
 
 Value batch_norm(Value x, Value scale, Value bias, Value mean, Value variance, double epsilon) {

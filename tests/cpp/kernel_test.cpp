@@ -5,12 +5,16 @@
 #include "ops/activation.h"
 #include "ops/attention.h"
 #include "ops/contraction.h"
+#include "ops/conv_transpose.h"
 #include "ops/gather.h"
 #include "ops/movement.h"
 #include "ops/norm.h"
 #include "ops/pool.h"
+#include "ops/random.h"
+#include "ops/recurrent.h"
 #include "ops/reduce.h"
 #include "ops/serial.h"
+#include "ops/widening.h"
 #include "support.h"
 
 namespace graft::test {
@@ -75,6 +79,42 @@ TEST_P(Kernels, Convolution) {
   check({conv(input({1, 12, 9, 9}), input({18, 4, 3, 3}), square(1, 2, 2, 3))});
   check({conv(input({1, 35, 14, 14}), input({35, 1, 3, 3}), square(2, 1, 1, 35))});
   check({conv(input({2, 16, varying(9), varying(11)}), input({16, 1, 5, 5}), square(1, 1, 2, 16))});
+}
+
+TEST_P(Kernels, TransposedConvolution) {
+  check(
+      {conv_transpose(input({1, 24, varying(13)}), input({24, 16, 16}), {{8}, {1}, {4}, {4}, 1})});
+  check({conv_transpose(input({2, 6, 5, 4}), input({6, 1, 3, 2}),
+                        {{2, 1}, {1, 2}, {1, 0}, {-1, 1}, 6})});
+}
+
+TEST_P(Kernels, WideningProducts) {
+  auto wide = [&](Shape shape) { return input(std::move(shape), DType::i16) * 10'000; };
+  check({widening_matmul(wide({2, varying(13), 1100}), wide({1100, 37}))});
+  check({widening_conv(wide({1, 12, 9, 9}), wide({18, 4, 3, 3}),
+                       {{2, 1}, {1, 1}, {1, 1}, {1, 0}, 3})});
+  check({widening_matmul(wide({3, 7}), wide({7, 5}))});
+}
+
+TEST_P(Kernels, Recurrent) {
+  auto layers = [&](const Recurrent& how, const Size& batch, int64_t units) {
+    const Size steps = varying(5);
+    return recurrent(
+        {input({2, steps, batch, units * how.gates()}), input({2, how.gates(), units, units}) / 8,
+         input({steps, batch, 1}, DType::boolean), input({2, batch, units}),
+         input({2, batch, units})},
+        how);
+  };
+  check(layers({"lstm"}, varying(7), 70));
+  check(layers({"gru"}, 4, 19));
+  check(layers({"gru_after"}, 1, 32));
+  check(layers({"rnn"}, 2, 1));
+}
+
+TEST_P(Kernels, RandomNumbersDoNotDependOnTheDevice) {
+  const RandomStream stream{input({}, DType::u64), input({}, DType::u64)};
+  check({random_uniform(stream, {varying(3), 50}, DType::f64),
+         random_normal(stream, {1000}, DType::f32)});
 }
 
 TEST_P(Kernels, Attention) {

@@ -8,9 +8,18 @@ import pytest
 from onnx import helper, numpy_helper, parser
 
 import graft
+from helpers import normal
 
 DEVICES = ["ref", pytest.param("cpu", marks=pytest.mark.slow)]
 """For the large tables: each case costs the cpu device a compilation."""
+
+
+IMAGE = normal(2, 4, 7, 6)
+
+
+def case(body, x=IMAGE, opset=20, **weights):
+    """A row of a table of models whose one input is `x`."""
+    return pytest.param(body, x, opset, weights, id=" ".join(f"{body} opset {opset}".split()))
 
 
 def model_of(body, inputs, opset=20, symbolic=False, **weights):
@@ -20,7 +29,7 @@ def model_of(body, inputs, opset=20, symbolic=False, **weights):
     """
     outputs = dict.fromkeys(re.findall(r"\by\d*\b", body))
     model = parser.parse_model(
-        f'<ir_version: 10, opset_import: ["": {opset}]> g () => () {{ {body} }}'
+        f'<ir_version: 10, opset_import: ["": {opset}, "com.microsoft": 1]> g () => () {{ {body} }}'
     )
     for name, x in inputs.items():
         element = helper.np_dtype_to_tensor_dtype(x.dtype)

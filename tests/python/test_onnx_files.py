@@ -158,7 +158,6 @@ MALFORMED = {
     "Add 'a'.*cycle": model_of("a = Add(x, b) b = Neg(a) y = Neg(b)", X),
     "'y' is defined twice": model_of("y = Neg(x) y = Abs(x)", X),
     "no outputs": model_of("a = Neg(x)", X),
-    "PRelu of opset 6.*version_converter": model_of("y = PRelu(x, x)", X, 6),
     "input 'x'.*complex64": model_of("y = Identity(x)", {"x": np.zeros(1, np.complex64)}),
     "input 'x'.*sequence": sequence_input(),
     "initializer 'w'.*11 bytes.*takes 12": weight(dims=[3], raw_data=bytes(11)),

@@ -7,17 +7,12 @@ import pytest
 
 import graft
 from helpers import normal
-from onnx_models import DEVICES, assert_same, floats, model_of, run, run_onnxruntime
+from onnx_models import DEVICES, IMAGE, assert_same, case, floats, model_of, run, run_onnxruntime
 
 MAX, MIN = 2**63 - 1, -(2**63)
-IMAGE = normal(2, 4, 7, 6)
 CUBE = normal(3, 4, 5)
 EXTREMES = floats(-np.inf, -1e30, -90, -3, -1e-6, 0, 1e-6, 0.5, 3, 90, 1e30, np.inf, np.nan)
 SIGNED = np.array([-7, -6, -1, 0, 5, 6, 7])
-
-
-def case(body, x=IMAGE, opset=20, **weights):
-    return pytest.param(body, x, opset, weights, id=" ".join(f"{body} opset {opset}".split()))
 
 
 OLD_OPSETS = [

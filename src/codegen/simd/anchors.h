@@ -13,6 +13,6 @@ struct Anchor {
 };
 
 extern const Anchor attention_anchor, depthwise_anchor, contraction_anchor, loops_anchor;
-extern const Anchor scan_anchor, sort_anchor, scatter_anchor, suppress_anchor;
+extern const Anchor recurrent_anchor, scan_anchor, sort_anchor, scatter_anchor, suppress_anchor;
 
 }  // namespace graft::simd

@@ -8,6 +8,7 @@
 #include "codegen/simd/emitter.h"
 #include "codegen/simd/scalars.h"
 #include "ops/check.h"
+#include "ops/widening.h"
 
 namespace graft::simd {
 namespace {
@@ -21,6 +22,17 @@ constexpr int64_t most_tile_rows = 8;
 constexpr int64_t most_band_rows = 256;
 /// Fewer multiplications than this are not worth another thread.
 constexpr int64_t smallest_task = 1 << 16;
+
+bool is_widening(const Node& node) {
+  return node.is(op::widening_matmul) || node.is(op::widening_conv);
+}
+bool is_matmul(const Node& node) { return node.is(MatMul::op) || node.is(op::widening_matmul); }
+
+/// A widening product goes through its depth in pairs, each of which fills one i32.
+bool is_product(const Node& node) {
+  if (!is_widening(node)) return node.is(Op::Kind::contraction);
+  return floor_mod(node.operands[1].dim(is_matmul(node) ? -2 : 1), 2) == 0;
+}
 
 /// The registers that a vector of this type takes.
 int64_t bulk(DType dtype) { return bits(dtype) == 64 ? 2 : 1; }
@@ -43,21 +55,20 @@ int64_t panel_width(const Size& columns, bool grouped, DType dtype, const Target
 
 int64_t panel_width(const Node& node, const Target& target) {
   const DType dtype = node.type().dtype;
-  if (node.is(MatMul::op)) return panel_width(node.type().dim(-1), false, dtype, target);
+  if (is_matmul(node)) return panel_width(node.type().dim(-1), false, dtype, target);
   const int64_t groups = node.as<Conv>().groups;
   return panel_width(floor_div(node.type().dim(1), groups), groups > 1, dtype, target);
 }
 
 Terms contraction_terms(const Node& node, const Target& target) {
   const int rank = node.operands[1].rank();
-  const int64_t width = panel_width(node, target);
-  if (node.is(MatMul::op)) {
-    const Layout panels(Layout::with_innermost(rank - 2, rank).order(rank), {{rank - 1, width}});
-    return {{{Layout(), true}, {panels}}, {Layout()}};
-  }
-  const Layout channels_last = Layout::with_innermost(1, rank);
-  const Layout panels(channels_last.order(rank), {{0, width}});
-  return {{{channels_last, true}, {panels}}, {channels_last}};
+  const int columns = is_matmul(node) ? rank - 1 : 0, depth = is_matmul(node) ? rank - 2 : 1;
+  std::vector<Layout::Block> blocks = {{columns, panel_width(node, target)}};
+  if (is_widening(node)) blocks.push_back({depth, 2});
+  const Layout panels(Layout::with_innermost(depth, rank).order(rank), blocks);
+  const Layout rows = is_matmul(node) ? Layout() : Layout::with_innermost(1, rank);
+  // A view might not keep the pairs aligned.
+  return {{{rows, !is_widening(node)}, {panels}}, {rows}};
 }
 
 /// Either op as products of [rows, taps x depth] by [taps x depth, columns]. The indices are in
@@ -182,21 +193,24 @@ Kernel generate_contraction(const Region& region, const Target& target) {
   const Node& node = *region.anchor;
   const DType dtype = node.type().dtype;
   const int64_t width = panel_width(node, target);
-  const Product p =
-      node.is(MatMul::op) ? as_product(node, width) : as_product(node, node.as<Conv>(), width);
+  Product p = is_matmul(node) ? as_product(node, width) : as_product(node, node.as<Conv>(), width);
+  if (is_widening(node)) p.depth = floor_div(p.depth, 2);
   const Tiling t = choose_tiling(p, width, dtype, target);
 
   Emitter out(region, target, p.result);
+  const auto pointer = [&](size_t operand, const Index& index) {
+    return sformat(is_widening(node) ? "(const T*)({})" : "{}",
+                   out.pointer(out.address(node.operands[operand], index)));
+  };
   const std::string find_row = out.fragment([&] {
     std::vector<std::string> tests;
     for (const Size& size : p.inside) tests.push_back(out.integer(size));
-    const std::string row = out.pointer(out.address(node.operands[0], p.left));
+    const std::string row = pointer(0, p.left);
     if (tests.empty()) return out.line("left[r] = {};", row);
     out.line("left[r] = (({})) >= 0 ? {} : zeros;", join(tests, ") | ("), row);
   });
-  const std::string find_panel = out.fragment([&] {
-    out.line("const T* weights = {};", out.pointer(out.address(node.operands[1], p.right)));
-  });
+  const std::string find_panel =
+      out.fragment([&] { out.line("const T* weights = {};", pointer(1, p.right)); });
   const bool whole_vectors = width % target.lanes == 0 && floor_mod(p.columns, target.lanes) == 0;
   const std::string epilogue =
       out.epilogue({Size::index("column", p.columns), whole_vectors ? "LANES" : "active",
@@ -206,6 +220,8 @@ Kernel generate_contraction(const Region& region, const Target& target) {
   return out.finish(
       pattern,
       {{"T", stored_type(dtype)},
+       {"add_product",
+        is_widening(node) ? "gk_add_pairs(total, gk_splat(i32, a), b)" : "total + a * b"},
        {"tile_rows", t.rows},
        {"vectors", t.vectors},
        {"width", width},
@@ -231,7 +247,6 @@ Kernel generate_contraction(const Region& region, const Target& target) {
 
 }  // namespace
 
-const Anchor contraction_anchor = {[](const Node& node) { return node.is(Op::Kind::contraction); },
-                                   contraction_terms, generate_contraction};
+const Anchor contraction_anchor = {is_product, contraction_terms, generate_contraction};
 
 }  // namespace graft::simd

@@ -1,6 +1,8 @@
 // Checked access to a node's inputs.
 #include "import/onnx/call.h"
 
+#include <unistd.h>
+
 #include "import/onnx/translate.h"
 #include "ops/movement.h"
 
@@ -93,6 +95,15 @@ Size Call::size_of(Value count) {
 Values Call::once(const std::function<Values()>& compute) {
   if (onces_ == scope_.kept.size()) scope_.kept.push_back(compute());
   return scope_.kept[onces_++];
+}
+
+Value Call::entropy() {
+  const auto draw = [](const Ints& /*attributes*/, Data /*arguments*/) -> Datum {  // NOLINT
+    Tensor bits(DType::u64, {});
+    if (getentropy(bits.data(), bits.bytes()) != 0) throw failure("the system has no random bits");
+    return bits;
+  };
+  return once([&]() -> Values { throw NotYetKnown{.call = HostCall{draw}}; })[0];
 }
 
 Item Call::on_host(decltype(HostCall::function) function, Ints attributes, Items arguments) {

@@ -45,6 +45,8 @@ class Call : public Attributes {
   Size size_of(Value count);
   /// When the translator is called again, this gives what `compute` gave the first time.
   Values once(const std::function<Values()>& compute);
+  /// A u64 that is new each time the model gets here.
+  Value entropy();
   /// Has the host compute the node's one result, while the model runs.
   Item on_host(decltype(HostCall::function) function, Ints attributes, Items arguments);
 

@@ -42,20 +42,15 @@ std::vector<std::pair<GraphProto*, int64_t>> graphs_with_opsets(ModelProto& mode
 
 void check_ops(const ModelProto& model, std::span<const std::pair<GraphProto*, int64_t>> graphs) {
   std::map<std::string, std::vector<std::string>> refused;  // The nodes of each op.
-  bool too_old = false;
   for (const auto& [graph, opset] : graphs)
     for (const NodeProto& node : graph->nodes) {
       const auto& [op, name] = *node.origin;
       if (model.functions.contains({op, node.overload})) continue;
-      const Translator* translator = find_translator(op);
-      if (translator == nullptr) {
+      if (find_translator(op) == nullptr) {
         refused[op].push_back(name);
       } else if (opset < 1) {
         throw bad_input("it is truncated or incomplete: it has no version of the standard opset")
             .remedy("download or export it again");
-      } else if (opset < translator->since) {
-        refused[sformat("{} of opset {}", op, opset)].push_back(name);
-        too_old = true;
       }
     }
   if (refused.empty()) return;
@@ -65,10 +60,8 @@ void check_ops(const ModelProto& model, std::span<const std::pair<GraphProto*, i
     list += sformat("\n    {}: node '{}'", op, nodes[0]);
     if (nodes.size() > 1) list += sformat(" and {} more", nodes.size() - 1);
   }
-  const Error error = bad_input("it uses ops that are not supported:{}", list);
-  if (too_old) throw error.remedy("raise the model's opset with onnx.version_converter");
-  throw error.remedy(
-      "use a version of the model without them, such as an unoptimised float export");
+  throw bad_input("it uses ops that are not supported:{}", list)
+      .remedy("use a version of the model without them, such as an unoptimised float export");
 }
 
 void read_tensor(TensorProto& proto, const Origin& place, Weights& weights) try {

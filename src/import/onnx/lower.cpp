@@ -126,7 +126,7 @@ class Lowering {
       return call(function->second, std::move(instruction));
     const Translator& translator = *find_translator(node.origin->op);
     if (translator.expand != nullptr) {
-      Expansion expansion(instruction, *this);
+      Expansion expansion(instruction, node, *this);
       Variables results = translator.expand(expansion);
       expansion.check_all_read();
       return results;

@@ -13,8 +13,12 @@ class Lowering;
 /// A node with subgraphs, as the function that spells it out in instructions sees it.
 class Expansion : public Attributes {
  public:
-  Expansion(const Instruction& node, Lowering& lowering)
-      : Attributes(node.attributes), node(node), lowering_(lowering) {}
+  Expansion(const Instruction& node, const NodeProto& proto, Lowering& lowering)
+      : Attributes(node.attributes), node(node), proto_(proto), lowering_(lowering) {}
+
+  bool wants_output(size_t index) const {
+    return index < proto_.outputs.size() && !proto_.outputs[index].empty();
+  }
 
   /// Adds the nodes of a subgraph, and gives its outputs.
   Variables inlined(const GraphProto& graph, const Variables& inputs = {});
@@ -34,6 +38,7 @@ class Expansion : public Attributes {
  private:
   Variables add(Instruction instruction, size_t outputs);
 
+  const NodeProto& proto_;
   Lowering& lowering_;
 };
 

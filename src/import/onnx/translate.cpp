@@ -14,10 +14,19 @@ Variable keeper(size_t index) { return absent - 1 - static_cast<Variable>(index)
 }  // namespace
 
 const Translator* find_translator(std::string_view op) {
-  for (const Translators family :
-       {math_ops(), activation_ops(), constant_ops(), shape_ops(), slicing_ops(), indexing_ops(),
-        reduction_ops(), norm_ops(), linear_ops(), window_ops(), resize_ops(), attention_ops(),
-        control_ops(), selection_ops(), sequence_ops()})
+  for (const Translators family : {activation_ops(), attention_ops(),
+                                   constant_ops(),   control_ops(),
+                                   indexing_ops(),   linear_attention_ops(),
+                                   linear_ops(),     loss_ops(),
+                                   math_ops(),       microsoft_attention_ops(),
+                                   microsoft_ops(),  norm_ops(),
+                                   packing_ops(),    quantised_ops(),
+                                   random_ops(),     recurrent_ops(),
+                                   reduction_ops(),  resize_ops(),
+                                   sampling_ops(),   selection_ops(),
+                                   sequence_ops(),   shape_ops(),
+                                   signal_ops(),     slicing_ops(),
+                                   text_ops(),       window_ops()})
     for (const Translator& translator : family)
       if (translator.op == op) return &translator;
   return nullptr;
@@ -32,8 +41,10 @@ Items Translator::operator()(Call& call) const {
 
 Scope::Scope(const Code& code, Graph& graph, State state)
     : code(code), graph(graph), is_resumed(state.position > 0), state_(std::move(state)) {
-  while (auto found = state_.variables.extract(keeper(kept.size())))
-    kept.push_back(std::get<Values>(found.mapped()));
+  while (auto found = state_.variables.extract(keeper(kept.size()))) {
+    const Value* one = std::get_if<Value>(&found.mapped());
+    kept.push_back(one != nullptr ? Values{*one} : std::get<Values>(found.mapped()));
+  }
 }
 
 Item Scope::operator[](Variable variable) const {
@@ -56,7 +67,12 @@ std::optional<Pause> Scope::translate() {
           instruction.kind == Instruction::Kind::jump ? jump(instruction) : step(instruction);
       if (pause) return pause;
     } catch (const NotYetKnown& needed) {
-      Pause pause{live_state(), needed.unknowns};
+      Pause pause{.state = live_state(), .revealed = needed.unknowns, .call = needed.call};
+      if (pause.call) {
+        pause.call->result = keeper(kept.size());
+        pause.call->origin = instruction.origin;
+        pause.state.variables[pause.call->result] = {};
+      }
       for (size_t i = 0; i < kept.size(); ++i) pause.state.variables[keeper(i)] = kept[i];
       return pause;
     } catch (const Error& error) {

@@ -8,6 +8,7 @@ namespace graft::onnx {
 /// Thrown at a translator that asks for elements which only a run can tell.
 struct NotYetKnown {
   Values unknowns;
+  std::optional<HostCall> call;  ///< Its result is what the next `Call::once` gives.
 };
 
 /// What the variables hold, from one pause to the next.

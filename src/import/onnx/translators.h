@@ -16,8 +16,7 @@ class Translator {
   /// `function` takes a `Call&`, and gives a `Value`, `Values` or an `Item`. For an op with
   /// subgraphs, it takes an `Expansion&`.
   template <class Function>
-  constexpr Translator(std::string_view op, Function function, int64_t since = 1)
-      : op(op), since(since) {
+  constexpr Translator(std::string_view op, Function function) : op(op) {
     if constexpr (std::is_invocable_v<Function, Expansion&>) {
       expand = function;
     } else if constexpr (std::is_same_v<std::invoke_result_t<Function, Call&>, Value>) {
@@ -32,8 +31,6 @@ class Translator {
   Items operator()(Call& call) const;
 
   std::string_view op;
-  /// Given where the same node meant something else in older opsets.
-  int64_t since;
   Variables (*expand)(Expansion&) = nullptr;
 
  private:
@@ -49,15 +46,26 @@ Translators attention_ops();
 Translators constant_ops();
 Translators control_ops();
 Translators indexing_ops();
+Translators linear_attention_ops();
 Translators linear_ops();
+Translators loss_ops();
 Translators math_ops();
+Translators microsoft_attention_ops();
+Translators microsoft_ops();
 Translators norm_ops();
+Translators packing_ops();
+Translators quantised_ops();
+Translators random_ops();
+Translators recurrent_ops();
 Translators reduction_ops();
 Translators resize_ops();
+Translators sampling_ops();
 Translators selection_ops();
 Translators sequence_ops();
 Translators shape_ops();
+Translators signal_ops();
 Translators slicing_ops();
+Translators text_ops();
 Translators window_ops();
 
 /// Null if there is none.

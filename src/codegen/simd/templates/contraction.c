@@ -13,6 +13,8 @@ enum {
 
 $zeros
 
+GK_INLINE V add_product(V total, T a, V b) { return $add_product; }
+
 // Adds the products of chunks `first` to `last` to the sums of `rows` rows.
 GK_INLINE void multiply($parameters, const int rows, i64 top, i64 batch, i64 panel, i64 first,
                         i64 last, const T* weights, const char* ahead, i64 pace, V* sums) {
@@ -34,7 +36,7 @@ GK_INLINE void multiply($parameters, const int rows, i64 top, i64 batch, i64 pan
       GK_UNROLL for (int v = 0; v < VECTORS; ++v)
         right[v] = gk_load_$T(weights + v * LANES, gk_least(LANES, WIDTH - v * LANES));
       GK_UNROLL for (int r = 0; r < rows; ++r)
-        GK_UNROLL for (int v = 0; v < VECTORS; ++v) total[r][v] += left[r][k] * right[v];
+        GK_UNROLL for (int v = 0; v < VECTORS; ++v) total[r][v] = add_product(total[r][v], left[r][k], right[v]);
     }
   }
 

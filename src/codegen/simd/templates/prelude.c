@@ -113,6 +113,11 @@ GK_MEMORY(u8) GK_MEMORY(u16) GK_MEMORY(u32) GK_MEMORY(u64) GK_MEMORY(f64)
   gk_select(((n) >= 0) & ((n) < (T)(8 * sizeof(T))),            \
             (x) direction ((n) & (T)(8 * sizeof(T) - 1)), beyond)
 
+// Each lane of `a` and of `b` holds two i16. Adds both their products to the lane of `total`.
+#ifndef gk_add_pairs
+#define gk_add_pairs(total, a, b) ((total) + ((a) << 16 >> 16) * ((b) << 16 >> 16) + ((a) >> 16) * ((b) >> 16))
+#endif
+
 // ---- Conversions ----
 
 // Truncates and saturates, with NaN as 0. `end` is one past the highest value.

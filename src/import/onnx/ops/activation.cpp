@@ -6,6 +6,18 @@
 #include "ops/reduce.h"
 
 namespace graft::onnx {
+
+Value softplus(Value x) { return relu(x) + log_one_plus(exp(-abs(x))); }
+Value leaky(Value x, Operand slope) { return select(less(x, 0), x * slope, x); }
+
+Value exponential_linear(Value x, double alpha) {
+  return select(less(x, 0), alpha * exp_minus_one(x), x);
+}
+
+Value hard_sigmoid(Value x, double alpha, double beta) {
+  return clamp(x * alpha + beta, scalar_like(x, 0), scalar_like(x, 1));
+}
+
 namespace {
 
 Value gaussian(Call& c, Value x) {
@@ -14,22 +26,15 @@ Value gaussian(Call& c, Value x) {
 
 Value swish(Call& c) {
   const double alpha = c.real("alpha", 1);
-  return c[0] * sigmoid(alpha == 1 ? c[0] : c[0] * alpha);
+  return alpha == 1 ? silu(c[0]) : c[0] * sigmoid(c[0] * alpha);
 }
 
-Value leaky(Value x, Operand slope) { return select(less(x, 0), x * slope, x); }
-
-Value hard_sigmoid(Value x, double alpha, double beta) {
-  return clamp(x * alpha + beta, scalar_like(x, 0), scalar_like(x, 1));
-}
-
-Value exponential(Value x, double alpha) { return select(less(x, 0), alpha * exp_minus_one(x), x); }
-
-Value elu(Call& c, Value x) { return exponential(x, c.real("alpha", 1)); }
+Value elu(Call& c, Value x) { return exponential_linear(x, c.real("alpha", 1)); }
 
 Value selu(Call& c, Value x) {
-  return c.real("gamma", 1.05070102214813232) *
-         exponential(x, c.real("alpha", 1.67326319217681885));
+  const bool old = c.opset() < 6;
+  return c.real("gamma", old ? 1.0507F : 1.05070102214813232) *
+         exponential_linear(x, c.real("alpha", old ? 1.6732F : 1.67326319217681885));
 }
 
 Value celu(Call& c, Value x) {
@@ -37,8 +42,8 @@ Value celu(Call& c, Value x) {
   return select(less(x, 0), alpha * exp_minus_one(x / alpha), x);
 }
 
-Value softplus(Call& /*c*/, Value x) { return relu(x) + log_one_plus(exp(-abs(x))); }
-Value mish(Call& c, Value x) { return x * tanh(softplus(c, x)); }
+Value soft_relu(Call& /*c*/, Value x) { return softplus(x); }
+Value mish(Call& /*c*/, Value x) { return x * tanh(softplus(x)); }
 
 Value shrink(Call& c) {
   const Value x = is_float(c[0].dtype()) ? c[0] : cast(c[0], DType::f64);
@@ -47,18 +52,10 @@ Value shrink(Call& c) {
   return cast(select(less(x, -limit), x + bias, select(less(limit, x), x - bias, 0)), c[0].dtype());
 }
 
-Value dropout_mask(Call& c) {
-  return broadcast(scalar(c.graph(), c.opset() < 10 ? c[0].dtype() : DType::boolean, 1),
-                   c[0].shape());
-}
-
-Values dropout(Call& c) {
-  c.ignore("ratio");
-  c.ignore("seed");
-  c.ignore(1);
-  if (c.has(2) && c.number(2) != 0 && !(c.has(1) && c.number(1) == 0))
-    throw unsupported("training_mode").remedy("export the model in evaluation mode");
-  return c.wants_output(1) ? Values{c[0], dropout_mask(c)} : Values{c[0]};
+Value parametric_relu(Call& c) {
+  // Before opset 7, a list of slopes runs along the channels.
+  const bool per_channel = c.opset() < 7 && c[1].rank() == 1 && c[0].rank() > 1;
+  return leaky(c[0], per_channel ? along(c[1], 1, c[0].rank()) : c[1]);
 }
 
 Value hardmax(Value x, int64_t axis) {
@@ -76,7 +73,6 @@ Value over_axis(Call& c, Value x) {
 
 constexpr Translator table[] = {
     {"Celu", in_floats<celu>},
-    {"Dropout", dropout, 7},
     {"Elu", in_floats<elu>},
     {"GeGLU", [](Call& c) { return in_floats<gaussian>(c) * c[1]; }},
     {"Gelu", in_floats<gaussian>},
@@ -87,13 +83,13 @@ constexpr Translator table[] = {
     {"LeakyRelu", [](Call& c) { return leaky(c[0], c.real("alpha", 0.01)); }},
     {"LogSoftmax", in_floats<over_axis<log_softmax>>},
     {"Mish", in_floats<mish>},
-    {"PRelu", [](Call& c) { return leaky(c[0], c[1]); }, 7},
+    {"PRelu", parametric_relu},
     {"Relu", [](Call& c) { return relu(c[0]); }},
-    {"Selu", in_floats<selu>, 6},
+    {"Selu", in_floats<selu>},
     {"Shrink", shrink},
     {"Sigmoid", [](Call& c) { return sigmoid(c[0]); }},
     {"Softmax", [](Call& c) { return over_axis<softmax>(c, c[0]); }},
-    {"Softplus", in_floats<softplus>},
+    {"Softplus", in_floats<soft_relu>},
     {"Softsign", [](Call& c) { return c[0] / (1 + abs(c[0])); }},
     {"SwiGLU", [](Call& c) { return swish(c) * c[1]; }},
     {"Swish", swish},

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "import/onnx/translators.h"
+#include "ops/activation.h"
 #include "ops/check.h"
 #include "ops/elementwise.h"
 #include "ops/movement.h"
@@ -62,15 +63,20 @@ void check_length(std::string_view name, const List& list, size_t count) {
 
 /// The remainder with the sign of `b`, as in Python.
 Value floored_remainder(Value a, Value b);
-/// log(1 + x), also where `x` is too small to change a 1.
-Value log_one_plus(Value x);
-/// exp(x) - 1, likewise.
-Value exp_minus_one(Value x);
+/// log(1 + exp(x)), without overflow.
+Value softplus(Value x);
+Value leaky(Value x, Operand slope);
+Value exponential_linear(Value x, double alpha);
+Value hard_sigmoid(Value x, double alpha, double beta);
+/// The weight of a pixel at this distance, in Keys' cubic convolution with the coefficient `a`.
+Value cubic_filter(Value distance, double a);
 /// The index of the first or last element that `extreme`, a reduction, picks on `axis`.
 Value position_of(const Op& extreme, Value x, int64_t axis, bool last);
 /// Has each element of `axis` come `times` in a row.
 Value repeat_each(Value x, int axis, const Size& times);
 /// Pads each axis with `fill`, and crops it where an amount is negative.
 Value pad_or_crop(Value x, Value fill, const Shape& before, const Shape& after);
+/// The same at the end of one axis.
+Value with_length(Value x, int64_t axis, const Size& length, double fill);
 
 }  // namespace graft::onnx

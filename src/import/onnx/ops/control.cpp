@@ -1,7 +1,8 @@
 // The ops with subgraphs, spelled out as jumps when the model is loaded.
+#include "import/onnx/ops/control.h"
+
 #include <algorithm>
 
-#include "import/onnx/lower.h"
 #include "import/onnx/ops/common.h"
 #include "import/onnx/ops/sequence.h"
 #include "import/onnx/tensors.h"
@@ -39,12 +40,6 @@ Variables branch(Expansion& e) {
   return e.label({from_then, e.jump(e.inlined(no))});
 }
 
-/// What one round of a loop gives.
-struct Round {
-  Variables carried, collected;
-  Variable goes_on = absent;
-};
-
 /// Given the number of a round, the most rounds, and a condition. The last two may be absent.
 Item starts_round(Call& c) {
   Value starts =
@@ -54,7 +49,8 @@ Item starts_round(Call& c) {
   return starts;
 }
 
-/// Gives what the last round carried, and then a sequence for each thing that the rounds collect.
+}  // namespace
+
 Variables repeat(Expansion& e, Variable rounds, const Round& initial, size_t collections,
                  const std::function<Round(Variable index, const Variables& carried)>& body) {
   const Variable zero = e.emit({}, [](Call& c) { return size_value(c.graph(), 0); });
@@ -77,6 +73,8 @@ Variables repeat(Expansion& e, Variable rounds, const Round& initial, size_t col
            });
   return e.label({way_out});
 }
+
+namespace {
 
 /// After no rounds, only the body's declaration can tell the type of the result.
 Variable stack(Expansion& e, Variable sequence, const ValueInfo& element) {

@@ -4,7 +4,6 @@
 
 #include "import/onnx/ops/common.h"
 #include "import/onnx/tensors.h"
-#include "ops/activation.h"
 
 namespace graft::onnx {
 
@@ -17,17 +16,6 @@ Value floored_remainder(Value a, Value b) {
   return is_float(a.dtype()) ? select(equal(result, 0), sign * 0, result) : result;
 }
 
-// Both cancel the rounding error of 1 + x by dividing by what was really added.
-Value log_one_plus(Value x) {
-  const Value sum = 1 + x;
-  return select(equal(sum, 1) | equal(x, HUGE_VAL), x, log(sum) * (x / (sum - 1)));
-}
-
-Value exp_minus_one(Value x) {
-  const Value e = exp(x);
-  return select(less(abs(x), 1), select(equal(e, 1), x, (e - 1) * (x / log(e))), e - 1);
-}
-
 namespace {
 
 template <const Op& op>
@@ -35,9 +23,20 @@ Value unary(Call& c) {
   return elementwise(op, {c[0]});
 }
 
+/// Before opset 7, the second operand may be lined up with any axis of the first.
+Value second_operand(Call& c) {
+  if (c.opset() >= 7) return c[1];
+  const int64_t spare = c[0].rank() - c[1].rank();
+  const int64_t axis = c.integer("axis", spare);
+  if (!c.flag("broadcast") || c[1].type().count() == 1) return c[1];
+  if (axis < 0 || axis > spare)
+    throw bad_input("{} does not fit in {} from axis {} on", c[1].type(), c[0].type(), axis);
+  return unsqueeze(c[1], axes_between(c[1].rank(), c[0].rank() - axis));
+}
+
 template <const Op& op>
 Value binary(Call& c) {
-  return elementwise(op, {c[0], c[1]});
+  return elementwise(op, {c[0], second_operand(c)});
 }
 
 template <const Op& op>
@@ -56,7 +55,7 @@ Value convert(Call& c, DType dtype) {
 
 Value power(Call& c) {
   const Value base = c[0];
-  const Value exponent = c[1];
+  const Value exponent = second_operand(c);
   DType dtype = base.dtype();
   if (dtype != exponent.dtype())
     dtype = is_float(dtype)              ? widened(base).dtype()
@@ -71,11 +70,8 @@ Value sign(Call& c) {
 }
 
 Value shift_bits(Call& c) {
-  // The factor wraps to 0 once every bit is shifted out, and dividing by 0 gives 0.
-  const Value factor = pow(2, c[1]);
   if (!c.has("direction")) throw bad_input("its attribute 'direction' is missing");
-  if (c.choice("direction", {"LEFT", "RIGHT"}) == "LEFT") return c[0] * factor;
-  return select(less(c[0], 0), ~(~c[0] / factor), c[0] / factor);
+  return c.choice("direction", {"LEFT", "RIGHT"}) == "LEFT" ? c[0] << c[1] : c[0] >> c[1];
 }
 
 Value is_infinite(Call& c) {
@@ -87,9 +83,17 @@ Value is_infinite(Call& c) {
   return detects("detect_positive", HUGE_VAL) | detects("detect_negative", -HUGE_VAL);
 }
 
-Value tangent(Call& /*c*/, Value x) {
-  return elementwise(op::sin, {x}) / elementwise(op::cos, {x});
+Value reinterpret(Call& c) {
+  const DType dtype = dtype_of(c.integer("to"));
+  // Booleans are bytes that hold 0 or 1.
+  const auto as_bits = [](DType type) { return type == DType::boolean ? DType::u8 : type; };
+  return cast(bitcast(cast(c[0], as_bits(c[0].dtype())), as_bits(dtype)), dtype);
 }
+
+Value tangent(Call& /*c*/, Value x) { return sin(x) / cos(x); }
+Value other_leg(Value x) { return sqrt((1 - x) * (1 + x)); }
+Value arc_sine(Call& /*c*/, Value x) { return atan2(x, other_leg(x)); }
+Value arc_cosine(Call& /*c*/, Value x) { return atan2(other_leg(x), x); }
 
 /// exp(|x|) / 2, which is finite for a little longer than exp(|x|).
 Value half_exp(Value x) {
@@ -130,11 +134,15 @@ Value clip(Call& c) {
 
 constexpr Translator table[] = {
     {"Abs", unary<op::abs>},
+    {"Acos", in_floats<arc_cosine>},
     {"Acosh", in_floats<area_cosine>},
     {"Add", binary<op::add>},
     {"And", binary<op::bit_and>},
+    {"Asin", in_floats<arc_sine>},
     {"Asinh", in_floats<area_sine>},
+    {"Atan", [](Call& c) { return atan2(c[0], 1); }},
     {"Atanh", in_floats<area_tangent>},
+    {"BitCast", reinterpret},
     {"BitShift", shift_bits},
     {"BitwiseAnd", binary<op::bit_and>},
     {"BitwiseNot", [](Call& c) { return ~c[0]; }},
@@ -152,7 +160,7 @@ constexpr Translator table[] = {
     {"Exp", unary<op::exp>},
     {"Expm1", in_floats<expm1>},
     {"Floor", unary<op::floor>},
-    {"Greater", [](Call& c) { return less(c[1], c[0]); }},
+    {"Greater", [](Call& c) { return less(second_operand(c), c[0]); }},
     {"GreaterOrEqual", [](Call& c) { return less_equal(c[1], c[0]); }},
     {"IsInf", is_infinite},
     {"IsNaN", [](Call& c) { return is_nan(c[0]); }},

@@ -19,12 +19,31 @@ Value variance_of(Value x, const Ints& axes) {
   return mean(centred * centred, axes);
 }
 
-Value batch_normalization(Call& c, Value x) {
-  c.ignore("momentum");
-  if (c.flag("training_mode") || (c.opset() < 14 && c.output_count() > 1))
-    throw unsupported("training_mode").remedy("export the model in evaluation mode");
-  if (!c.flag("spatial", true)) throw unsupported("spatial=0");
-  return batch_norm(x, like(x, c, 1), like(x, c, 2), like(x, c, 3), like(x, c, 4), epsilon_of(c));
+Values batch_normalization(Call& c) {
+  Value x = widened(c[0]);
+  check::rank_at_least(x.type(), 2);
+  // Without `spatial`, each element of an image has statistics of its own.
+  if (!c.flag("spatial", true)) x = reshape(x, {x.dim(0), product(dims(x, 1, x.rank()))});
+  const auto list = [&](Value v) { return reshape(cast(v, x.dtype()), {v.type().count()}); };
+  const auto normalised = [&](Value centre, Value variance) {
+    const Value y =
+        batch_norm(x, list(c[1]), list(c[2]), list(centre), list(variance), epsilon_of(c));
+    return cast(reshape(y, c[0].shape()), c[0].dtype());
+  };
+  const double momentum = c.real("momentum", 0.9F);
+  const bool trains = c.opset() < 7    ? !c.flag("is_test")
+                      : c.opset() < 14 ? c.output_count() > 1
+                                       : c.flag("training_mode");
+  if (!trains) return {normalised(c[3], c[4])};
+
+  Ints axes = axes_between(2, x.rank());
+  axes.push_back(0);
+  const Value centre = mean(x, axes), variance = variance_of(x, axes);
+  const auto updated = [&](Value running, Value current) {
+    const Value mixed = list(running) * momentum + list(current) * (1 - momentum);
+    return cast(reshape(mixed, running.shape()), running.dtype());
+  };
+  return {normalised(centre, variance), updated(c[3], centre), updated(c[4], variance)};
 }
 
 Values layer_normalization(Call& c) {
@@ -43,9 +62,7 @@ Values layer_normalization(Call& c) {
 Value rms_normalization(Call& c) {
   c.ignore("stash_type");
   const Value x = widened(c[0]);
-  const Ints axes = axes_between(normal_axis(c.integer("axis", -1), x.rank()), x.rank());
-  const Value unit = x * (1 / sqrt(mean(x * x, axes) + epsilon_of(c)));
-  return cast(unit * like(x, c, 1), c[1].dtype());
+  return cast(rms_norm(x, like(x, c, 1), c.integer("axis", -1), epsilon_of(c)), c[1].dtype());
 }
 
 /// A layer norm over each group of channels. Scale and bias are [groups, channels in one or 1].
@@ -98,7 +115,7 @@ Value local_response_normalization(Call& c, Value x) {
 }
 
 constexpr Translator table[] = {
-    {"BatchNormalization", in_floats<batch_normalization>, 7},
+    {"BatchNormalization", batch_normalization},
     {"GroupNormalization", in_floats<group_normalization>},
     {"InstanceNormalization", in_floats<instance_normalization>},
     {"LRN", in_floats<local_response_normalization>},
@@ -106,6 +123,7 @@ constexpr Translator table[] = {
     {"LpNormalization", in_floats<lp_normalization>},
     {"MeanVarianceNormalization", in_floats<mean_variance_normalization>},
     {"RMSNormalization", rms_normalization},
+    {"SimplifiedLayerNormalization", rms_normalization},
 };
 
 }  // namespace

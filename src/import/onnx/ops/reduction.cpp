@@ -2,7 +2,9 @@
 #include <cmath>
 
 #include "import/onnx/ops/common.h"
+#include "ops/gather.h"
 #include "ops/reduce.h"
+#include "ops/serial.h"
 
 namespace graft::onnx {
 
@@ -54,36 +56,41 @@ Value argument_of(Call& c) {
   return c.flag("keepdims", true) ? position : squeeze(position, {axis});
 }
 
-/// A scan in rounds. Each reduces windows of 16 totals of the round before, and so reaches 16 times
-/// as far back. A triangular matrix would take quadratic time, and spread NaN to earlier elements.
+Values top_k(Call& c) {
+  c.ignore("sorted");
+  const int64_t axis = c.integer("axis", -1);
+  const Value order =
+      sort(c[0], axis, c.flag("largest", true), c.has("k") ? c.integer("k") : c.size(1));
+  return {gather(c[0], order, axis), order};
+}
+
+/// Moves the elements of an axis on by `steps`.
+Value delayed(Value x, int axis, const Size& steps, double fill) {
+  Shape before(x.shape().size(), 0);
+  Shape after = before;
+  before[axis] = steps;
+  after[axis] = -steps;
+  return pad_or_crop(x, scalar_like(x, fill), before, after);
+}
+
 template <const Op& total>
 Value running(Call& c) {
-  constexpr int64_t radix = 16;
-  Symbols& symbols = c.symbols();
-  const int axis = normal_axis(symbols.specialise(c.size(1)), c[0].rank());
-  const bool reverse = c.flag("reverse");
-  const bool exclusive = c.flag("exclusive");
-  Value x = swap_axes(widened(c[0]), axis, -1);
-  const Size length = x.dim(-1);
-  if (symbols.equal(length, 0)) return c[0];
+  const int axis = normal_axis(c.symbols().specialise(c.size(1)), c[0].rank());
+  const auto in_order = [&](Value x) { return c.flag("reverse") ? reverse(x, axis) : x; };
+  Value x = in_order(c[0]);
+  if (c.flag("exclusive")) x = delayed(x, axis, 1, total.reducer->identity);
+  return in_order(scan(total.reducer->combine, x, axis));
+}
 
-  const auto delayed = [&](int64_t amount) {
-    const Shape none(x.shape().size(), 0);
-    Shape some = none;
-    some.back() = amount;
-    return pad(x, scalar_like(x, total.reducer->identity), reverse ? none : some,
-               reverse ? some : none);
-  };
-  if (exclusive) x = slice(delayed(1), -1, reverse ? 1 : 0, length);
-  // A varying length gets rounds to spare, so that its guard seldom fails.
-  const int64_t assured = length.is_constant() ? 1 : radix * radix * radix;
-  for (int64_t reach = 1; reach < assured || symbols.less(reach, length); reach *= radix) {
-    const int64_t taps =
-        length.is_constant() ? std::min(radix, ceil_div(length.constant(), reach)) : radix;
-    x = squeeze(reduce(total, windows(delayed((taps - 1) * reach), {taps}, {1}, {reach}), {-1}),
-                {-1});
+/// In rounds that double their reach. No one shift would suit the early and the late sums.
+Value running_log_sum_exp(Call& c, Value x) {
+  const int axis = normal_axis(c.integer("axis", 0), x.rank());
+  for (int64_t reach = 1; c.symbols().less(reach, x.dim(axis)); reach *= 2) {
+    const Value earlier = delayed(x, axis, reach, -HUGE_VAL);
+    const Value peak = maximum(x, earlier);
+    x = select(less(abs(peak), HUGE_VAL), peak + log_one_plus(exp(-abs(x - earlier))), peak);
   }
-  return cast(swap_axes(x, axis, -1), c[0].dtype());
+  return x;
 }
 
 constexpr Translator table[] = {
@@ -91,6 +98,7 @@ constexpr Translator table[] = {
     {"ArgMin", argument_of<op::reduce_min>},
     {"CumProd", running<op::reduce_product>},
     {"CumSum", running<op::reduce_sum>},
+    {"LogCumSumExp", in_floats<running_log_sum_exp>},
     {"ReduceL1", reduction<l1_norm>},
     {"ReduceL2", reduction<l2_norm>},
     {"ReduceLogSum", reduction<log_sum>},
@@ -101,6 +109,7 @@ constexpr Translator table[] = {
     {"ReduceProd", reduction<product_of>},
     {"ReduceSum", reduction<sum>},
     {"ReduceSumSquare", reduction<sum_of_squares>},
+    {"TopK", top_k},
 };
 
 }  // namespace

@@ -6,6 +6,13 @@
 #include "ops/gather.h"
 
 namespace graft::onnx {
+
+Value cubic_filter(Value distance, double a) {
+  const Value d = distance;
+  return select(less(d, 1), ((a + 2) * d - (a + 3)) * d * d + 1,
+                select(less(d, 2), (((d - 5) * d + 8) * d - 4) * a, 0));
+}
+
 namespace {
 
 /// What happens to one axis.
@@ -31,7 +38,8 @@ struct Method {
 };
 
 Method method_of(Call& c) {
-  Method how{c.choice("mode", {"nearest", "linear", "cubic"})};
+  Method how{c.choice("mode", {"nearest", "linear", "cubic", "bilinear"})};
+  if (how.mode == "bilinear") how.mode = "linear";
   if (c.opset() < 11) return how;
   how.coordinates =
       c.choice("coordinate_transformation_mode",
@@ -81,12 +89,16 @@ std::vector<double> listed_numbers(Call& c, size_t input) {
   return c.has(input) ? elements<double>(c.known(input)) : std::vector<double>();
 }
 
+std::vector<double> scales_of(Call& c) {
+  if (c.opset() < 7) return {1, 1, c.real("height_scale"), c.real("width_scale")};
+  return c.has("scales") ? c.reals("scales") : listed_numbers(c, c.opset() < 11 ? 1 : 2);
+}
+
 std::vector<Stretch> stretches_of(Call& c, const Method& how) {
   const Value x = c[0];
   const Ints axes = c.integers("axes", axes_between(0, x.rank()));
   normal_axes(axes, x.rank());  // Refuses a repeat.
-  const std::vector<double> scales =
-      c.has("scales") ? c.reals("scales") : listed_numbers(c, c.opset() < 11 ? 1 : 2);
+  const std::vector<double> scales = scales_of(c);
   const Shape targets = c.has(3) ? c.sizes(3) : Shape();
   if (scales.empty() == targets.empty()) throw bad_input("it needs scales or sizes, and not both");
   targets.empty() ? check_length("scales", scales, axes.size())
@@ -140,14 +152,11 @@ Value sample(Value x, const Stretch& s, Value at) {
 Value nearest(Value at, std::string_view rounding) {
   if (rounding == "floor") return floor(at);
   if (rounding == "round_prefer_ceil") return floor(at + 0.5);
-  return elementwise(op::ceil, {rounding == "ceil" ? at : at - 0.5});
+  return ceil(rounding == "ceil" ? at : at - 0.5);
 }
 
 Value filter(Value d, const Method& how) {
-  if (how.mode == "linear") return maximum(1 - d, 0);
-  const double a = how.cubic_a;
-  return select(less(d, 1), ((a + 2) * d - (a + 3)) * d * d + 1,
-                select(less(d, 2), (((d - 5) * d + 8) * d - 4) * a, 0));
+  return how.mode == "linear" ? maximum(1 - d, 0) : cubic_filter(d, how.cubic_a);
 }
 
 Value interpolate(Value x, const Stretch& s, Value at, const Method& how) {
@@ -216,7 +225,7 @@ Value resize(Call& c) {
 
 constexpr Translator table[] = {
     {"Resize", resize},
-    {"Upsample", resize, 7},
+    {"Upsample", resize},
 };
 
 }  // namespace

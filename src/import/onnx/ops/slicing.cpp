@@ -18,6 +18,15 @@ Value pad_or_crop(Value x, Value fill, const Shape& before, const Shape& after) 
   return slice(pad(x, fill, leading, trailing), starts, shape, Ints(shape.size(), 1));
 }
 
+Value with_length(Value x, int64_t axis, const Size& length, double fill) {
+  axis = normal_axis(axis, x.rank());
+  if (x.graph().symbols().equal(x.dim(axis), length)) return x;
+  const Shape none(x.shape().size(), 0);
+  Shape more = none;
+  more[axis] = length - x.dim(axis);
+  return pad_or_crop(x, scalar_like(x, fill), none, more);
+}
+
 namespace {
 
 /// The axes that a node lists, in its order; by default the first `count`.
@@ -138,7 +147,23 @@ Value pad_by(Call& c) {
   return x;
 }
 
+Value centre_crop_or_pad(Call& c) {
+  const Value x = c[0];
+  const Shape wanted = c.sizes(1);
+  const Ints axes = listed_axes(c, 2, x.shape().size());
+  check_length("shape", wanted, axes.size());
+  Shape before(x.shape().size(), 0);
+  Shape after = before;
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const Size growth = wanted[i] - x.dim(axes[i]);
+    before[axes[i]] = c.symbols().less(growth, 0) ? ceil_div(growth, 2) : floor_div(growth, 2);
+    after[axes[i]] = growth - before[axes[i]];
+  }
+  return pad_or_crop(x, scalar_like(x, 0), before, after);
+}
+
 constexpr Translator table[] = {
+    {"CenterCropPad", centre_crop_or_pad},
     {"Concat", [](Call& c) { return concat(c.inputs(), c.integer("axis")); }},
     {"Pad", pad_by},
     {"Slice", slice_of},

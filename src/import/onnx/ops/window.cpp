@@ -1,8 +1,13 @@
 // Convolution and pooling.
+#include "import/onnx/ops/window.h"
+
+#include <cmath>
+
 #include "import/onnx/ops/common.h"
-#include "ops/contraction.h"
+#include "ops/conv_transpose.h"
 #include "ops/pool.h"
 #include "ops/reduce.h"
+#include "ops/serial.h"
 
 namespace graft::onnx {
 namespace {
@@ -18,8 +23,9 @@ struct Window {
   Shape before, after;
   std::string_view auto_pad;
 
-  Window(Call& c, Ints kernel_shape) : kernel(std::move(kernel_shape)) {
-    const size_t axes = image_axes(c[0]).size();
+  Window(Call& c, Ints kernel_shape)
+      : Window(c, std::move(kernel_shape), image_axes(c[0]).size()) {}
+  Window(Call& c, Ints kernel_shape, size_t axes) : kernel(std::move(kernel_shape)) {
     strides = c.integers("strides", Ints(axes, 1));
     dilations = c.integers("dilations", Ints(axes, 1));
     const Ints pads = c.integers("pads", Ints(2 * axes, 0));
@@ -59,8 +65,7 @@ Window sliding(Call& c, Ints kernel) {
   return window;
 }
 
-Ints kernel_of_weights(Call& c) {
-  const Value weights = c[1];
+Ints kernel_of(Call& c, Value weights) {
   if (weights.rank() != c[0].rank())
     throw bad_input("the weights {} do not suit {}", weights.type(), c[0].type());
   Ints kernel;
@@ -72,45 +77,45 @@ Ints kernel_of_weights(Call& c) {
   return kernel;
 }
 
-Value with_bias(Call& c, Value y) {
-  if (!c.has(2)) return y;
-  if (c[2].rank() != 1 || !c.symbols().equal(c[2].dim(0), y.dim(1)))
-    throw bad_input("the bias {} does not have one number for each channel of {}", c[2].type(),
+}  // namespace
+
+Conv conv_of(Call& c, Value weights) {
+  const Window w = sliding(c, kernel_of(c, weights));
+  return {w.strides, w.dilations, w.before, w.after, c.integer("group", 1)};
+}
+
+Value with_bias(Call& c, size_t input, Value y) {
+  if (!c.has(input)) return y;
+  const Value bias = c[input];
+  if (bias.rank() != 1 || !c.symbols().equal(bias.dim(0), y.dim(1)))
+    throw bad_input("the bias {} does not have one number for each channel of {}", bias.type(),
                     y.type());
-  return y + along(c[2], 1, y.rank());
+  return y + along(is_half(y.dtype()) ? bias : widened(bias), 1, y.rank());
 }
 
-Value convolution(Call& c) {
-  const Window w = sliding(c, kernel_of_weights(c));
-  return with_bias(
-      c, conv(c[0], c[1], {w.strides, w.dilations, w.before, w.after, c.integer("group", 1)}));
+namespace {
+
+Value convolution(Call& c) { return with_bias(c, 2, conv(c[0], c[1], conv_of(c, c[1]))); }
+
+Values causal_convolution(Call& c) {
+  const Value x = c[0], weights = c[1];
+  if (x.rank() != 3 || weights.rank() != 3)
+    throw bad_input("it needs 3 axes, but gets {} and {}", x.type(), weights.type());
+  const int64_t dilation = c.integer("dilation", 1);
+  const Shape state = {x.dim(0), x.dim(1), (weights.dim(2) - 1) * dilation};
+  const Value history =
+      concat({c.has(3) ? reshape(c[3], state) : broadcast(scalar_like(x, 0), state), x}, 2);
+  const int64_t channels = c.symbols().specialise(x.dim(1));
+  // One step of padding lets the window fit even if there is no input.
+  const Value sums = conv(
+      history, weights, {{1}, {dilation}, {0}, {c.symbols().equal(x.dim(2), 0) ? 1 : 0}, channels});
+  const Value y = with_bias(c, 2, slice(sums, 2, 0, x.dim(2)));
+  return {c.choice("activation", {"none", "silu", "swish"}) == "none" ? y : silu(y),
+          slice(history, 2, x.dim(2), state[2])};
 }
 
-/// Puts `stride - 1` zeros after each element of an axis.
-Value spread_out(Value x, int64_t axis, int64_t stride) {
-  if (stride == 1) return x;
-  Shape shape = x.shape();
-  shape[axis] = shape[axis] * stride;
-  const Shape none(shape.size() + 1, 0);
-  Shape gaps = none;
-  gaps[axis + 1] = stride - 1;
-  return reshape(pad(unsqueeze(x, {axis + 1}), scalar_like(x, 0), none, gaps), shape);
-}
-
-/// From [C, O / groups, ...] to [O, C / groups, ...], with the window mirrored.
-Value mirrored(Value weights, int64_t groups) {
-  if (groups < 1) throw bad_input("the number of groups must be positive, not {}", groups);
-  for (const int64_t axis : image_axes(weights))
-    weights = slice(weights, axis, weights.dim(axis) - 1, weights.dim(axis), -1);
-  const Shape window = dims(weights, 2, weights.rank());
-  const Size depth = floor_div(weights.dim(0), groups);
-  const Value grouped = reshape(weights, joined({groups, depth, weights.dim(1)}, window));
-  return reshape(swap_axes(grouped, 1, 2), joined({weights.dim(1) * groups, depth}, window));
-}
-
-/// A plain convolution of the input spread out with zeros.
 Value transposed_convolution(Call& c) {
-  Window w(c, kernel_of_weights(c));
+  Window w(c, kernel_of(c, c[1]));
   const size_t axes = w.kernel.size();
   const Ints extra = c.integers("output_padding", Ints(axes, 0));
   check_length("output_padding", extra, axes);
@@ -118,25 +123,45 @@ Value transposed_convolution(Call& c) {
   if (wanted.size() == axes + 2) wanted.erase(wanted.begin(), wanted.begin() + 2);
   if (!wanted.empty()) check_length("output_shape", wanted, axes);
 
-  Value x = c[0];
-  Shape before = {0, 0};
-  Shape after = {0, 0};
   for (size_t i = 0; i < axes; ++i) {
-    const Size size = x.shape()[i + 2];
+    const Size size = c[0].shape()[i + 2];
     const Size full = (size - 1) * w.strides[i] + w.reach(i) + extra[i];
     if (!wanted.empty() || w.keeps_size()) {
       const Size excess = full - (wanted.empty() ? size * w.strides[i] : wanted[i]);
       w.share_padding(i, c.symbols().max(excess, 0));
       w.after[i] = excess - w.before[i];
     }
-    x = spread_out(x, static_cast<int64_t>(i) + 2, w.strides[i]);
-    before.push_back(w.reach(i) - 1 - w.before[i]);
-    after.push_back(w.reach(i) - w.strides[i] + extra[i] - w.after[i]);
+    w.after[i] = w.after[i] - extra[i];
   }
-  const int64_t groups = c.integer("group", 1);
-  const Shape none(axes, 0);
-  return with_bias(c, conv(pad_or_crop(x, scalar_like(x, 0), before, after), mirrored(c[1], groups),
-                           {Ints(axes, 1), w.dilations, none, none, groups}));
+  const ConvTranspose how{w.strides, w.dilations, w.before, w.after, c.integer("group", 1)};
+  return with_bias(c, 2, conv_transpose(c[0], c[1], how));
+}
+
+/// The row-major position of each element.
+Value numbered(Graph& graph, const Shape& shape) {
+  return reshape(iota(graph, product(shape)), shape);
+}
+
+/// Adds each column to the window that it came from.
+Value columns_to_image(Call& c) {
+  const Value x = c[0];
+  if (x.rank() != 3) throw bad_input("it needs 3 axes, but gets {}", x.type());
+  const Shape image = c.sizes(1);
+  Ints kernel;
+  for (const Size& size : c.sizes(2)) kernel.push_back(c.symbols().specialise(size));
+  const Window w(c, kernel, image.size());
+  Shape padded;
+  for (size_t i = 0; i < image.size(); ++i) padded.push_back(w.before[i] + image[i] + w.after[i]);
+
+  const int64_t taps = count_of(kernel);
+  const Value covered = windows(numbered(c.graph(), padded), kernel, w.strides, w.dilations);
+  const Value places = swap_axes(reshape(covered, {1, 1, x.dim(2), taps}), 2, 3);
+  const Shape planes = {x.dim(0), floor_div(x.dim(1), taps)};
+  const Value sums = scatter(broadcast(scalar_like(x, 0), joined(planes, {product(padded)})),
+                             reshape(places, {1, 1, x.dim(2) * taps}),
+                             reshape(x, joined(planes, {x.dim(2) * taps})), 2, "add");
+  return slice(reshape(sums, joined(planes, padded)), joined({0, 0}, w.before),
+               joined(planes, image), Ints(image.size() + 2, 1));
 }
 
 Pool pool_of(Call& c) {
@@ -146,26 +171,59 @@ Pool pool_of(Call& c) {
   return {w.kernel, w.strides, w.dilations, w.before, w.after, ceil ? 1 : 0};
 }
 
-Value maximum_pool(Call& c) {
-  if (c.wants_output(1)) throw unsupported("its output Indices");
-  c.ignore("storage_order");
-  return max_pool(c[0], pool_of(c));
+/// The windows of a pooling whose result has this shape, as further axes.
+Value pooled_windows(Value x, double fill, const Pool& how, const Shape& shape) {
+  Shape after = {0, 0};
+  for (size_t i = 0; i < how.after.size(); ++i) after.push_back(how.after[i] + how.strides[i] - 1);
+  const Value all = windows(pad(x, scalar_like(x, fill), joined({0, 0}, how.before), after),
+                            how.kernel, how.strides, how.dilations);
+  return slice(all, Shape(all.rank(), 0), joined(shape, shape_of(how.kernel)), Ints(all.rank(), 1));
+}
+
+Values maximum_pool(Call& c) {
+  const Value x = c[0];
+  const Pool how = pool_of(c);
+  const Value y = max_pool(x, how);
+  const bool column_major = c.flag("storage_order");
+  if (!c.wants_output(1)) return {y};
+
+  const Ints taps = axes_between(x.rank(), 2 * x.rank() - 2);
+  const Value numbers = pooled_windows(x, -HUGE_VAL, how, y.shape());
+  const Value places = pooled_windows(numbered(c.graph(), x.shape()), HUGE_VAL, how, y.shape());
+  const Value wins = equal(numbers, unsqueeze(y, taps)) | is_nan(numbers);
+  Value first = squeeze(min(select(wins, places, HUGE_VAL), taps), taps);
+  if (!column_major) return {y, first};
+
+  Value within = size_value(c.graph(), 0);
+  for (int axis = x.rank() - 1; axis >= 2; --axis) {
+    const Value size = size_value(c.graph(), x.dim(axis));
+    within = within * size + first % size;
+    first = first / size;
+  }
+  return {y, first * size_value(c.graph(), product(dims(x, 2, x.rank()))) + within};
+}
+
+Value maximum_unpool(Call& c) {
+  const Value x = c[0];
+  const Window w(c, c.integers("kernel_shape"));
+  Shape shape = dims(x, 0, 2);
+  for (size_t i = 0; i < w.kernel.size(); ++i)
+    shape.push_back((x.shape()[i + 2] - 1) * w.strides[i] + w.reach(i) - w.before[i] - w.after[i]);
+  if (c.has(2)) shape = c.sizes(2);
+  const Shape flat = {x.type().count()};
+  return reshape(scatter(broadcast(scalar_like(x, 0), {product(shape)}), reshape(c[1], flat),
+                         reshape(x, flat), 0),
+                 shape);
 }
 
 Value mean_pool(Call& c, Value x) {
   return average_pool(x, pool_of(c), c.flag("count_include_pad"));
 }
 
-/// Unlike a mean, a sum is the same whether a window overhangs or meets more zeros.
 Value window_sums(Call& c, Value x) {
-  Pool how = pool_of(c);
-  const Shape shape = average_pool(x, how, true).shape();
-  for (size_t i = 0; i < how.after.size() && how.ceil != 0; ++i)
-    how.after[i] = how.after[i] + how.strides[i] - 1;
-  how.ceil = 0;
-  const Value means =
-      slice(average_pool(x, how, true), Shape(shape.size(), 0), shape, Ints(shape.size(), 1));
-  return means * static_cast<double>(count_of(how.kernel));
+  const Pool how = pool_of(c);
+  const Ints taps = axes_between(x.rank(), 2 * x.rank() - 2);
+  return squeeze(sum(pooled_windows(x, 0, how, max_pool(x, how).shape()), taps), taps);
 }
 
 Value image_sum(Call& /*c*/, Value x) { return sum(x, image_axes(x)); }
@@ -179,6 +237,8 @@ Value lp_pool(Call& c, Value x) {
 
 constexpr Translator table[] = {
     {"AveragePool", in_floats<mean_pool>},
+    {"CausalConvWithState", causal_convolution},
+    {"Col2Im", columns_to_image},
     {"Conv", convolution},
     {"ConvTranspose", transposed_convolution},
     {"GlobalAveragePool", [](Call& c) { return mean(c[0], image_axes(c[0])); }},
@@ -186,6 +246,7 @@ constexpr Translator table[] = {
     {"GlobalMaxPool", [](Call& c) { return max(c[0], image_axes(c[0])); }},
     {"LpPool", in_floats<lp_pool<window_sums>>},
     {"MaxPool", maximum_pool},
+    {"MaxUnpool", maximum_unpool},
 };
 
 }  // namespace

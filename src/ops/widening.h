@@ -1,0 +1,17 @@
+// Contractions of i16 operands into i32 sums: the core of the quantised ops. A byte less its zero
+// point fits in an i16, and processors multiply and add two of those in each lane.
+#pragma once
+
+#include "ops/contraction.h"
+
+namespace graft {
+
+namespace op {
+/// Composites, with the attributes of `MatMul` and `Conv`.
+extern const Op widening_matmul, widening_conv;
+}  // namespace op
+
+Value widening_matmul(Value a, Value b);
+Value widening_conv(Value x, Value weights, const Conv& how);
+
+}  // namespace graft
