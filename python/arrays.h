@@ -5,15 +5,18 @@
 
 #include <optional>
 
-#include "graft/tensor.h"
+#include "graft/graft.h"
 
 namespace graft {
 
-/// A tensor over the memory of a DLPack producer or a buffer. Nothing, unless the elements are on
-/// the host, row-major, aligned, in native byte order and of a type that graft has.
-std::optional<Tensor> borrow(nanobind::handle array);
+/// A tensor over the memory of a DLPack producer or a buffer. Nothing, unless the elements are
+/// row-major, aligned, in native byte order and of a type that graft has. Memory that is not the
+/// host's must be that of the session's device.
+std::optional<Tensor> borrow(const Session& session, nanobind::handle array);
 
-/// A NumPy array over the tensor's memory.
+/// A NumPy array over the memory of a tensor on the host.
 nanobind::object to_numpy(const Tensor& tensor);
+/// A DLPack producer over the tensor's memory, wherever that is.
+nanobind::object to_dlpack(const Tensor& tensor);
 
 }  // namespace graft

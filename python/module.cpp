@@ -7,6 +7,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "arrays.h"
+#include "gil.h"
 #include "graft/graft.h"
 
 namespace graft {
@@ -43,10 +44,22 @@ void bind_error(nb::module_& module) {
 }
 
 void bind_tensor(nb::module_& module) {
-  nb::class_<Tensor>(module, "Tensor").def("as_bfloat16", [](const Tensor& words) {
-    return Tensor(DType::bf16, words.shape(), words.data(), words.owner());
-  });
-  module.def("borrow", &borrow, nb::arg("array").none());
+  nb::class_<Tensor>(module, "Tensor")
+      .def("as_bfloat16",
+           [](const Tensor& words) {
+             return Tensor(DType::bf16, words.shape(), words.data(), words.owner());
+           })
+      .def("shape", &Tensor::shape)
+      .def("dtype", [](const Tensor& tensor) { return name(tensor.dtype()); })
+      .def("device",
+           [](const Tensor& tensor) {
+             return tensor.resident() != nullptr ? tensor.resident()->device() : "cpu";
+           })
+      .def("numpy",
+           [](const Tensor& tensor) {
+             return to_numpy(without_gil([&] { return tensor.to_host(); }));
+           })
+      .def("dlpack", &to_dlpack);
 }
 
 void bind_options(nb::module_& module) {
@@ -72,12 +85,6 @@ nb::list describe(const std::vector<Port>& ports) {
     described.append(nb::make_tuple(decoded(port.name), name(port.dtype), axes));
   }
   return described;
-}
-
-template <class Work>
-auto without_gil(Work work) {
-  const nb::gil_scoped_release released;
-  return work();
 }
 
 Session open_file(const nb::bytes& path, const Options& options) {
@@ -106,9 +113,12 @@ void bind_session(nb::module_& module) {
       .def_static("open_bytes", &open_bytes)
       .def("inputs", [](const Session& session) { return describe(session.inputs()); })
       .def("outputs", [](const Session& session) { return describe(session.outputs()); })
+      .def("borrow", &borrow, nb::arg("array").none())
       .def("run", &run)
+      .def("run_on_device", &Session::run_on_device, nb::call_guard<WithoutGil>())
+      .def("to_device", &Session::to_device, nb::call_guard<WithoutGil>())
       .def("explain", &explain)
-      .def("stats", &Session::stats, nb::call_guard<nb::gil_scoped_release>());
+      .def("stats", &Session::stats, nb::call_guard<WithoutGil>());
 }
 
 }  // namespace

@@ -1,16 +1,13 @@
 #include "compiler.h"
 
 #include <dlfcn.h>
-#include <fcntl.h>
-#include <spawn.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <atomic>
 #include <filesystem>
-#include <fstream>
+#include <memory>
 #include <sstream>
 #include <stdexcept>
 #include <system_error>
@@ -35,51 +32,6 @@ std::string find_program(const std::string& name) {
   for (std::string folder; std::getline(folders, folder, ':');)
     if (folder.starts_with('/') && runs(fs::path(folder) / name)) return fs::path(folder) / name;
   return "";
-}
-
-std::string read_file(const fs::path& path) {
-  std::ostringstream bytes;
-  bytes << std::ifstream(path, std::ios::binary).rdbuf();
-  return bytes.str();
-}
-
-class TemporaryFolder {
- public:
-  TemporaryFolder() {
-    std::string pattern = fs::temp_directory_path() / "graft-XXXXXX";
-    if (mkdtemp(pattern.data()) == nullptr) fail_with_errno("cannot create " + pattern);
-    path = pattern;
-  }
-  TemporaryFolder(const TemporaryFolder&) = delete;
-  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
-  ~TemporaryFolder() {
-    std::error_code ignored;
-    fs::remove_all(path, ignored);
-  }
-
-  fs::path path;
-};
-
-/// Runs a program with all its output in `log`. False if it failed.
-bool run(std::vector<std::string> command, const fs::path& log) {
-  std::vector<char*> arguments;
-  for (std::string& word : command) arguments.push_back(word.data());
-  arguments.push_back(nullptr);
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log.c_str(), O_WRONLY | O_CREAT, 0600);
-  posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
-  pid_t child = 0;
-  errno = posix_spawn(&child, arguments[0], &actions, nullptr, arguments.data(), environ);
-  const int error = errno;
-  posix_spawn_file_actions_destroy(&actions);
-  if (error != 0)
-    throw std::system_error(error, std::generic_category(), "cannot run " + command[0]);
-  // A host that ignores SIGCHLD leaves no status. The output then tells.
-  int status = 0;
-  while (waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
-  return status == 0;
 }
 
 /// The loader takes a path that it has seen for the library that it found there, and descriptors
@@ -114,18 +66,16 @@ std::string Compiler::identity() const {
   return text;
 }
 
-std::string Compiler::compile(std::string_view source) const {
-  const TemporaryFolder folder;
-  const fs::path input = folder.path / "kernel.c";
-  const fs::path output = folder.path / "kernel.so";
-  if (!(std::ofstream(input) << source << std::flush))
-    fail_with_errno("cannot write " + input.string());
-  std::vector<std::string> command = {path_};
-  command.insert(command.end(), flags_.begin(), flags_.end());
-  command.insert(command.end(), {input, "-o", output, "-lm"});
-  if (!run(command, folder.path / "log") || !fs::exists(output))
-    throw std::runtime_error(path_ + " failed:\n" + read_file(folder.path / "log"));
-  return read_file(output);
+std::string Compiler::compile(const graft_host& host, std::string_view source) const {
+  std::vector<const char*> command = {path_.c_str()};
+  for (const std::string& flag : flags_) command.push_back(flag.c_str());
+  command.insert(command.end(), {"{source}.c", "-o", "{output}.so", "-lm", nullptr});
+  void* bytes = nullptr;
+  size_t count = 0;
+  if (host.run_compiler(command.data(), source.data(), source.size(), &bytes, &count) != GRAFT_OK)
+    return "";
+  const std::unique_ptr<void, void (*)(void*)> owner(bytes, std::free);
+  return {static_cast<const char*>(bytes), count};
 }
 
 Library::Library(std::string bytes) : bytes_(std::move(bytes)) {

@@ -19,8 +19,8 @@ class Compiler {
   const std::string& path() const { return path_; }
   /// Changes when the compiler or its flags do.
   std::string identity() const;
-  /// The bytes of a shared library.
-  std::string compile(std::string_view source) const;
+  /// The bytes of a shared library. If there are none, the host has recorded why.
+  std::string compile(const graft_host& host, std::string_view source) const;
 
  private:
   std::string path_;

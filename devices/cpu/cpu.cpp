@@ -1,4 +1,5 @@
 // The `cpu` device: malloc, a C compiler and threads, behind the same ABI as any other chip.
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 #include <stdexcept>
@@ -32,6 +33,9 @@ namespace {
 
 const graft_host* host = nullptr;
 
+constexpr const char* no_compiler =
+    "there is no C compiler, so models run on slower kernels: install gcc or clang";
+
 enum Option { isa_option, compiler_option };
 const graft_option options[] = {
     {"isa", "auto", "auto avx512 avx2 portable", "The vector instructions that kernels use."},
@@ -61,7 +65,12 @@ graft_status supports(graft_device* device, const graft_region* /*region*/,
 }
 
 graft_status prepare(graft_device* device, const graft_region* region, graft_kernel** kernel) {
-  return guarded([&] { *kernel = new graft_kernel(device->compiler.compile(region->source)); });
+  *kernel = nullptr;
+  guarded([&] {
+    std::string library = device->compiler.compile(*host, region->source);
+    if (!library.empty()) *kernel = new graft_kernel(std::move(library));
+  });
+  return *kernel != nullptr ? GRAFT_OK : GRAFT_FAILED;
 }
 
 graft_status launch(graft_device* device, graft_kernel* kernel, const graft_launch* launch) {
@@ -161,7 +170,14 @@ graft_device::graft_device(const graft_settings& settings)
                 .release = [](graft_device*, graft_kernel* kernel) { delete kernel; },
                 .save = save,
                 .load = load},
-      description{sizeof description, text.c_str(), std::size(providers), providers} {}
+      description{.size = sizeof description,
+                  .text = text.c_str(),
+                  .provider_count = std::size(providers),
+                  .providers = providers,
+                  // A core at 2.5 GHz does two vector multiply-adds in a cycle.
+                  .speeds = {.flops = 2.5e9 * machine.vector_bytes * settings.threads,
+                             .memory_bytes = 10e9 * std::min(settings.threads, 8)},
+                  .warning = compiler.path().empty() ? no_compiler : nullptr} {}
 
 const graft_plugin* graft_plugin_init(const graft_host* engine) {
   host = engine;

@@ -45,12 +45,21 @@ class GRAFT_API Session {
   /// Gives the outputs in the order of `outputs()`. The first call compiles the model; new sizes
   /// normally compile nothing.
   std::vector<Tensor> run(const std::map<std::string, Tensor>& inputs) const;
+  /// The same, but outputs that the device computes stay in its memory. The call may return before
+  /// they are ready. Any session takes them as inputs; one with the same options, without a copy.
+  std::vector<Tensor> run_on_device(const std::map<std::string, Tensor>& inputs) const;
+
+  /// Uploads a tensor once, for many runs.
+  Tensor to_device(const Tensor& tensor) const;
+  /// A tensor over another library's memory on this device, which `owner` keeps alive.
+  Tensor borrow(DType dtype, std::vector<int64_t> shape, const Resident::Address& address,
+                std::shared_ptr<const void> owner) const;
 
   /// How the last run was carried out, as JSON: `steps`, `fallbacks`, `transfers`, `conversions`
   /// and `peak_bytes`.
   std::string explain() const;
-  /// Counters: `kernels_compiled` (compiler runs), `kernels_cached` (found on disk), `programs`
-  /// and `runs`.
+  /// Counters: `kernels_compiled` (compiler runs), `kernels_cached` (found on disk), `programs`,
+  /// `runs`, and the engine's `device_bytes` and `peak_device_bytes`, cache included.
   std::map<std::string, int64_t> stats() const;
 
  private:

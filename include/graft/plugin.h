@@ -6,7 +6,7 @@
 //   that the plugin does not have. Only a new major version may break any of this.
 // Errors. A call that fails returns `host->fail(status, "why")`. No exception may cross the ABI.
 // Threads. Any call may come from any thread, and several at once. Only the calls that name one
-//   stream never overlap.
+//   stream never overlap. See `bind`.
 // Lifetimes. What a call is given is valid until it returns, unless its comment says more. What a
 //   plugin hands out stays valid until its device is closed.
 #pragma once
@@ -26,6 +26,7 @@ typedef enum graft_status {
   GRAFT_OK,
   GRAFT_FAILED,
   GRAFT_REFUSED,  ///< A provider does not take this work, or an option has a bad value.
+  /// The engine frees what it has cached, and repeats an `allocate`, `prepare` or `launch`.
   GRAFT_OUT_OF_MEMORY
 } graft_status;
 
@@ -47,6 +48,13 @@ typedef struct graft_host {
   size_t size;
   /// Records a printf-style message for this thread's current call, and returns `status`.
   graft_status (*fail)(graft_status status, const char* format, ...);
+  /// Runs a compiler as a process of its own, so that it may crash or hang. `command` ends with
+  /// null, and goes through no shell. A word "{source}EXT" in it becomes a file that ends in EXT
+  /// and holds `source`; a word "{output}EXT", the file that it must write. Gives that file's
+  /// bytes, to be passed to `free()`. A failure is recorded as by `fail`, with all that the
+  /// compiler printed.
+  graft_status (*run_compiler)(const char* const* command, const void* source, size_t source_count,
+                               void** output, size_t* output_count);
 } graft_host;
 
 // ---- Regions: the work that a provider is shown ------------------------------------------------
@@ -87,16 +95,21 @@ typedef struct graft_value {
   size_t rank;
   const int64_t* shape;  ///< The logical one, whatever the layout.
   graft_layout layout;
-  /// The elements of a small constant, in host memory; otherwise null.
+  /// Its elements, in its layout and in host memory, if it is a constant of at most 4096. When a
+  /// provider with GRAFT_OWNS_WEIGHTS prepares, every weight has them. Otherwise null.
   const void* constant;
+  /// Not 0 for a weight: a value that is the same at every launch. Among the kernels that are
+  /// alive, weights with the same number are equal.
+  uint64_t weight;
 } graft_value;
 
-/// An integer or a type is a list of one.
+/// An integer or a type is a list of one. docs/device-ops.md gives each op's attributes.
 typedef struct graft_attribute {
   const char* name;
   size_t count;
   const int64_t* integers;
   double real;
+  const char* text;
 } graft_attribute;
 
 typedef struct graft_node {
@@ -118,15 +131,36 @@ typedef struct graft_region {
   const graft_value* const* outputs;
   /// When a `generated` provider prepares it: a C file that defines `graft_main`. Otherwise null.
   const char* source;
+  /// When a provider with GRAFT_WANTS_ONNX prepares it: a model whose inputs and outputs are the
+  /// region's, in order, except that the weights which the provider owns are initializers.
+  const void* onnx;
+  size_t onnx_count;
 } graft_region;
 
 // ---- Providers: the ways in which a device computes --------------------------------------------
 
 typedef enum graft_provider_kind {
-  GRAFT_LIBRARY,    ///< A region is one op.
+  GRAFT_LIBRARY,    ///< A region is one op, with an epilogue if it takes one.
   GRAFT_GENERATED,  ///< A region is a fused kernel, and comes with its source.
   GRAFT_GRAPH       ///< A region is a whole subgraph.
 } graft_provider_kind;
+
+/// The habits of a `library` or `graph` provider.
+enum {
+  /// It is never shown GRAFT_VARIES. Other sizes are prepared anew.
+  GRAFT_STATIC_SHAPES = 1,
+  /// `prepare` copies the weights that it needs. At a launch their buffers are null.
+  GRAFT_OWNS_WEIGHTS = 2,
+  /// At a launch the outputs' buffers are null, and it fills in `allocated`.
+  GRAFT_ALLOCATES_OUTPUTS = 4,
+  GRAFT_WANTS_ONNX = 8,
+  /// `supports` is also asked about a chain of ops, each of which it took alone. Each alone reads
+  /// the
+  /// one before, and keeps its shape. The layouts are settled by then, and there are no terms.
+  GRAFT_TAKES_EPILOGUES = 16,
+  /// It is only asked if the user wants its kind, or the providers before it refuse.
+  GRAFT_LAST_RESORT = 32
+};
 
 /// What generated source is tuned for: cores with vector registers.
 typedef struct graft_target {
@@ -144,11 +178,16 @@ typedef struct graft_target {
 typedef void graft_main_function(void* const* buffers, const int64_t* symbols, int64_t task,
                                  int64_t tasks, void* scratch, int64_t* status);
 
-/// The terms on which a provider takes an op. It arrives zeroed.
+/// The terms on which a provider takes an op. They arrive zeroed: row-major, at the usual cost.
 typedef struct graft_terms {
   size_t size;
-  graft_layout* operand_layouts;  ///< One for each operand, to fill in.
+  /// One for each operand, to fill in. The engine converts to them. To take an operand as it lies,
+  /// copy its layout here. Arrays of the plugin's own must last until its next call on this thread.
+  graft_layout* operand_layouts;
   graft_layout* result_layouts;
+  /// Its time, as a multiple of what the device's `graft_speeds` predict; 0 counts as 1. The
+  /// cheapest provider gets the op, and of equals the first.
+  double cost;
 } graft_terms;
 
 typedef struct graft_launch {
@@ -163,12 +202,15 @@ typedef struct graft_launch {
   size_t symbol_count;
   const int64_t* symbols;
   int64_t tasks;
-  /// Worker `w` has `scratch_bytes` of its own, from `w * scratch_bytes` on.
+  /// The workspace. Of a generated kernel, worker `w` has `scratch_bytes`, from `w *
+  /// scratch_bytes`.
   graft_buffer scratch;
   uint64_t scratch_bytes;
-  /// Three int64 for a kernel that picks by index. It clamps a bad index, and stores here the
-  /// number of the op among those that pick (from 1), the index, and the size of the axis.
+  /// Three zeroed int64 for a kernel that picks by index. It clamps a bad index, and stores here
+  /// the op's number among the region's that pick (from 1), the index, and the size of the axis.
   graft_buffer status;
+  /// With GRAFT_ALLOCATES_OUTPUTS: one for each output, to fill in. The engine will `free` them.
+  graft_memory** allocated;
 } graft_launch;
 
 typedef struct graft_provider {
@@ -179,18 +221,26 @@ typedef struct graft_provider {
   /// All that saved kernels depend on besides their source, such as the compiler and the chip.
   const char* identity;
 
-  /// Is asked about one op at a time, and refuses with a reason. Null takes everything. The layouts
-  /// of generated kernels are the generator's choice.
+  /// Is asked about one op at a time, and refuses with a reason. Null takes everything. New ops may
+  /// appear, so a `library` or `graph` provider must refuse those that it does not know. A
+  /// `generated` one only refuses what its chip cannot do, and leaves layouts to the generator.
   graft_status (*supports)(graft_device*, const graft_region*, graft_terms*);
+  /// If it fails or takes too long, the region goes to the next provider.
   graft_status (*prepare)(graft_device*, const graft_region*, graft_kernel**);
   /// May return before the work is done, if there is a stream. A kernel may be running on several.
   graft_status (*launch)(graft_device*, graft_kernel*, const graft_launch*);
   void (*release)(graft_device*, graft_kernel*);
 
-  /// Optional, for the disk cache. The bytes must live as long as the kernel. `load` is only given
-  /// what `save` gave under the same `identity`.
+  // All that follows is optional.
+
+  /// For the disk cache of generated kernels. The bytes must live as long as the kernel. `load` is
+  /// only given what `save` gave under the same `identity`.
   graft_status (*save)(graft_device*, graft_kernel*, const void** bytes, size_t* count);
   graft_status (*load)(graft_device*, const void* bytes, size_t count, graft_kernel**);
+
+  uint32_t habits;
+  /// The scratch memory that a `library` or `graph` kernel needs, for the sizes in this region.
+  graft_status (*workspace)(graft_device*, graft_kernel*, const graft_region*, uint64_t* bytes);
 } graft_provider;
 
 // ---- Devices -----------------------------------------------------------------------------------
@@ -210,11 +260,23 @@ typedef struct graft_settings {
   const char* const* options;  ///< The value of each of the plugin's options, in order.
 } graft_settings;
 
+/// Rough figures, by which the engine keeps work on the host that would not pay for its transfers.
+/// If they are zero, the device gets all that it takes.
+typedef struct graft_speeds {
+  double flops;             ///< Operations per second, in matmuls and convolutions.
+  double memory_bytes;      ///< Per second, in kernels.
+  double transfer_bytes;    ///< Per second, to or from the host.
+  double transfer_seconds;  ///< What even the smallest transfer takes.
+} graft_speeds;
+
 typedef struct graft_description {
   size_t size;
   const char* text;  ///< One line, for `graft devices`.
   size_t provider_count;
   const graft_provider* const* providers;  ///< The best first.
+  graft_speeds speeds;
+  const char* warning;  ///< Is shown when a session opens on it. Usually null.
+  int32_t dlpack_type;  ///< Its DLDeviceType, if it has `export_memory` and `import_memory`.
 } graft_description;
 
 typedef struct graft_plugin {
@@ -223,16 +285,18 @@ typedef struct graft_plugin {
   const char* name;
 
   graft_status (*count)(int32_t* devices);
-  /// Each session opens a device for itself, and frees all that it made there before it closes it.
+  /// A device may be open several times. All that was made on one is released before it is closed.
   graft_status (*open)(const graft_settings*, graft_device**);
   void (*close)(graft_device*);
   const graft_description* (*describe)(graft_device*);
 
   /// `bytes` is never 0.
   graft_status (*allocate)(graft_device*, uint64_t bytes, graft_memory**);
+  /// No unfinished work uses the memory. The same goes for all else that the engine releases.
   void (*free)(graft_device*, graft_memory*);
-  /// With a null stream, a copy is complete when it returns. Otherwise it takes its turn there, and
-  /// the engine leaves the host memory alone until it has seen the stream pass that point.
+  /// With a null stream, a copy waits for no other work, and is complete when it returns. Otherwise
+  /// it takes its turn there, the host memory is pinned if the plugin can pin, and the engine
+  /// leaves that memory alone until it has seen the stream pass that point. `bytes` is never 0.
   graft_status (*upload)(graft_device*, graft_stream*, graft_buffer to, const void* from,
                          uint64_t bytes);
   graft_status (*download)(graft_device*, graft_stream*, void* to, graft_buffer from,
@@ -245,14 +309,39 @@ typedef struct graft_plugin {
 
   /// For a device that computes in host memory, which spares all copies: a handle for memory that
   /// the engine owns. It is never freed. A tensor there is aligned to its element, except that the
-  /// table of a generated gather may lie anywhere.
+  /// table of a generated gather may lie anywhere. Such a device is given no streams.
   graft_memory* (*wrap)(graft_device*, void* host_memory);
 
-  /// Work on one stream runs in order. Without streams, every call is complete when it returns.
+  /// These six come together. Work on one stream runs in order, and streams are ordered only by
+  /// events. Without them, every call is complete when it returns.
   graft_status (*create_stream)(graft_device*, graft_stream**);
   void (*destroy_stream)(graft_device*, graft_stream*);
-  /// Waits for all of a stream's work, and reports any of it that failed.
-  graft_status (*finish)(graft_device*, graft_stream*);
+  /// Makes an event that passes once all that is on the stream so far has ended.
+  graft_status (*record)(graft_device*, graft_stream*, graft_event**);
+  /// Holds back the stream's later work until the event has passed. With a null stream, it blocks
+  /// the caller instead. It then fails if any work before the event did, once that has all ended.
+  graft_status (*wait)(graft_device*, graft_stream*, graft_event*);
+  /// Whether a `wait` with a null stream would return at once.
+  int32_t (*has_passed)(graft_device*, graft_event*);
+  /// The event may be yet to pass, and streams may be waiting for it.
+  void (*release_event)(graft_device*, graft_event*);
+  /// After a timeout: stops and drops the work of every stream, so that every event passes. Without
+  /// it, the engine can never release anything on that device.
+  void (*cancel)(graft_device*);
+
+  /// Host memory for copies on a stream, aligned as by `allocate`.
+  graft_status (*allocate_pinned)(graft_device*, uint64_t bytes, void** host_memory);
+  void (*free_pinned)(graft_device*, void* host_memory);
+
+  /// Makes the device the calling thread's current one. It precedes every call that names a device.
+  void (*bind)(graft_device*);
+  /// All the device memory that is allocated, by the engine or the plugin. It shows up leaks.
+  uint64_t (*bytes_in_use)(graft_device*);
+
+  /// To and from the `data` of a DLPack tensor. Imported memory is never freed, and is null if it
+  /// is not this device's.
+  void* (*export_memory)(graft_device*, graft_memory*);
+  graft_memory* (*import_memory)(graft_device*, void* data);
 } graft_plugin;
 
 /// The one symbol that a plugin exports. It may be called more than once.

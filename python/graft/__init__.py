@@ -3,6 +3,7 @@
 from graft import _native
 from graft._native import Error
 from graft._session import Port, Session
+from graft._tensor import Tensor
 
 __version__: str = _native.version
-__all__ = ["Error", "Port", "Session", "__version__"]
+__all__ = ["Error", "Port", "Session", "Tensor", "__version__"]

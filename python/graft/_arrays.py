@@ -5,8 +5,9 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from graft import _native
 from graft._errors import error, wrong_type
-from graft._native import Tensor, borrow
+from graft._tensor import Tensor
 
 
 class SupportsDLPack(Protocol):
@@ -16,8 +17,10 @@ class SupportsDLPack(Protocol):
 Array = NDArray[Any] | np.generic | SupportsDLPack
 
 
-def to_tensor(name: str, value: object) -> Tensor:
-    return borrow(value) or _repack(name, _to_numpy(name, value))
+def to_tensor(session: _native.Session, name: str, value: object) -> _native.Tensor:
+    if isinstance(value, Tensor):
+        return value._native
+    return session.borrow(value) or _repack(session, name, _to_numpy(name, value))
 
 
 def _to_numpy(name: str, value: Any) -> NDArray[Any]:
@@ -30,17 +33,17 @@ def _to_numpy(name: str, value: Any) -> NDArray[Any]:
     except Exception as refusal:  # Each producer has exceptions of its own.
         raise error(
             f"cannot read the input '{name}' through DLPack: {refusal}",
-            "a contiguous tensor in host memory, detached from any gradient",
+            "a contiguous tensor, detached from any gradient",
         ) from refusal
 
 
-def _repack(name: str, array: NDArray[Any]) -> Tensor:
+def _repack(session: _native.Session, name: str, array: NDArray[Any]) -> _native.Tensor:
     # ml_dtypes adds bfloat16 to NumPy, but neither DLPack nor buffers carry it out.
     if array.dtype.name == "bfloat16":
-        return _repack(name, array.view(np.uint16)).as_bfloat16()
+        return _repack(session, name, array.view(np.uint16)).as_bfloat16()
     if array.dtype.kind in "biuf":
         dense = np.require(array, array.dtype.newbyteorder("="), ["C_CONTIGUOUS", "ALIGNED"])
-        if tensor := borrow(dense):
+        if tensor := session.borrow(dense):
             return tensor
     raise error(
         f"the input '{name}' holds {array.dtype}, which graft has no element type for",

@@ -12,19 +12,12 @@ from numpy.typing import NDArray
 from graft import _native
 from graft._arrays import Array, to_tensor
 from graft._errors import error, suggest, wrong_type
+from graft._tensor import TYPE_NAMES, Tensor
 
 Path = str | os.PathLike[str]
-OptionValue = Path | int | float | None
+OptionValue = Path | int | float | Sequence[str] | Mapping[str, str] | None
 
-_ONNX_TYPES = {
-    "bool": "bool",
-    "f16": "float16",
-    "bf16": "bfloat16",
-    "f32": "float",
-    "f64": "double",
-    **{f"i{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
-    **{f"u{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
-}
+_ONNX_TYPES = TYPE_NAMES | {"f32": "float", "f64": "double"}
 
 
 @dataclass(frozen=True)
@@ -72,11 +65,20 @@ class Session:
     ) -> list[NDArray[Any]]:
         """Gives the named outputs, or with None all of them, in the model's order."""
         wanted = None if output_names is None else self._find_outputs(output_names)
-        if not isinstance(input_feed, dict | Mapping):  # Checking for a dict is much quicker.
-            raise wrong_type("the inputs", input_feed, 'a dict, as in run(None, {"x": x})')
-        tensors = {_input_name(name): to_tensor(name, x) for name, x in input_feed.items()}
-        outputs = self._engine.run(tensors)
+        outputs = self._engine.run(self._tensors(input_feed))
         return [outputs[position] for position in wanted] if wanted else outputs
+
+    def run_on_device(
+        self, output_names: Sequence[str] | None, input_feed: Mapping[str, Array]
+    ) -> list[Tensor]:
+        """As `run`, but what the device computes stays in its memory, to be fed to a later run."""
+        wanted = None if output_names is None else self._find_outputs(output_names)
+        outputs = [Tensor(out) for out in self._engine.run_on_device(self._tensors(input_feed))]
+        return [outputs[position] for position in wanted] if wanted else outputs
+
+    def to_device(self, array: Array) -> Tensor:
+        """Uploads an array once, for many runs."""
+        return Tensor(self._engine.to_device(to_tensor(self._engine, "array", array)))
 
     def explain(self) -> dict[str, Any]:
         """How the last run was carried out: its `steps`, its `fallbacks` and some counts."""
@@ -89,6 +91,11 @@ class Session:
 
     def __reduce__(self) -> str:
         raise error("a Session cannot be pickled or copied", "open one in each process, or fork")
+
+    def _tensors(self, feed: Mapping[str, Array]) -> dict[str, _native.Tensor]:
+        if not isinstance(feed, dict | Mapping):  # Checking for a dict is much quicker.
+            raise wrong_type("the inputs", feed, 'a dict, as in run(None, {"x": x})')
+        return {_input_name(name): to_tensor(self._engine, name, x) for name, x in feed.items()}
 
     def _find_outputs(self, names: object) -> list[int]:
         if isinstance(names, str | bytes) or not isinstance(names, Iterable):
@@ -121,10 +128,18 @@ def _options(config: Path | None, values: Mapping[str, object]) -> _native.Optio
         options.load(_encoded("config", config, "the path of a JSON file"))
     for name, value in values.items():
         if value is not None:
-            text = str(value).lower() if isinstance(value, int | float | np.number) else value
+            text = _spelled(value, is_list=name.endswith("_ops"))
             encoded = _encoded(f"the option '{name}'", text, "a string, a number or a path")
             options.set(os.fsencode(name), encoded)
     return options
+
+
+def _spelled(value: object, is_list: bool) -> object:
+    if is_list and isinstance(value, Mapping):
+        return ",".join(f"{name}={kind}" for name, kind in value.items())
+    if is_list and isinstance(value, list | tuple | set):
+        return ",".join(map(str, value))
+    return str(value).lower() if isinstance(value, int | float | np.number) else value
 
 
 def _encoded(what: str, value: object, remedy: str) -> bytes:

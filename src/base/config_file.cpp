@@ -1,5 +1,6 @@
 // `Options::load`: options from a flat JSON object, however an editor or a shell has saved it.
 #include <iconv.h>
+#include <strings.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -11,7 +12,7 @@
 #include <tuple>
 
 #include "base/error.h"
-#include "graft/options.h"
+#include "base/options.h"
 
 namespace graft {
 namespace {
@@ -66,7 +67,18 @@ std::string read_text(const std::string& path) {
   return *text;
 }
 
+bool takes_list(const std::string& name) {
+  return std::ranges::any_of(option_table(), [&](const OptionSpec& spec) {
+    return strcasecmp(spec.name.c_str(), name.c_str()) == 0 && spec.type == OptionSpec::Type::list;
+  });
+}
+
 std::string spelling(const Json& value) {
+  if (value.is_array()) {
+    std::vector<std::string> items;
+    for (const Json& item : value) items.push_back(spelling(item));
+    return join(items, ",");
+  }
   if (value.is_string()) return value.get<std::string>();
   return value.is_number_float() ? sformat("{}", value.get<double>()) : value.dump();
 }
@@ -100,10 +112,11 @@ Options& Options::load(const std::string& path) {
         throw bad_input("the file does not hold a JSON object").remedy(example);
     } else if (event == Event::key) {
       name = parsed.get<std::string>();
-    } else if (event != Event::value) {
+    } else if (event == Event::object_start ||
+               (event == Event::array_start && (depth > 1 || !takes_list(name)))) {
       throw bad_input("the value of '{}' is a list or an object", name)
           .remedy(R"(a string or a number; a plugin's option is written "PLUGIN.NAME")");
-    } else if (!parsed.is_null()) {
+    } else if (depth == 1 && event != Event::array_start && !parsed.is_null()) {
       const size_t before = found.given_.size();
       if (found.set(name, spelling(parsed)).given_.size() == before)
         throw bad_input("the option '{}' is given twice", name).remedy("keep one of them");

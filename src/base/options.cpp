@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 #include <charconv>
+#include <cmath>
 #include <cstdlib>
 #include <sstream>
 
@@ -47,6 +48,43 @@ std::string expand_home(const std::string& path) {
   return (path == "~" || path.starts_with("~/")) && !home.empty() ? home + path.substr(1) : path;
 }
 
+std::vector<std::string> items_of(const std::string& list) {
+  std::vector<std::string> items;
+  std::istringstream text(list);
+  for (std::string item; std::getline(text, item, ',');)
+    if (!trimmed(item).empty()) items.push_back(trimmed(item));
+  return items;
+}
+
+using Units = std::map<std::string, double>;
+const Units byte_units = {{"", 1},       {"b", 1},        {"k", 0x1p10},   {"kib", 0x1p10},
+                          {"kb", 1e3},   {"m", 0x1p20},   {"mib", 0x1p20}, {"mb", 1e6},
+                          {"g", 0x1p30}, {"gib", 0x1p30}, {"gb", 1e9}};
+const Units time_units = {{"", 1}, {"s", 1}, {"ms", 1e-3}, {"min", 60}};
+
+/// "1.5 GiB". Nothing, unless it is positive and of a sane size.
+std::optional<double> quantity(const std::string& text, const Units& units) {
+  double number = 0;
+  const char* rest = std::from_chars(text.data(), text.data() + text.size(), number).ptr;
+  const auto unit = units.find(lower_case(trimmed(rest)));
+  if (unit == units.end() || !(number > 0 && number * unit->second < 0x1p60)) return std::nullopt;
+  return number * unit->second;
+}
+
+/// "Conv=library". Without a kind, an op has the one that `provider` names.
+std::pair<std::string, std::string> op_and_kind(const std::string& item, const std::string& usual) {
+  const size_t equals = item.rfind('=');
+  if (equals == std::string::npos && usual == "auto")
+    throw bad_input("provider_ops gives no kind of provider for '{}'", item)
+        .remedy(sformat("{}=library, or another kind", item));
+  if (equals == std::string::npos) return {item, usual};
+  try {
+    return {trimmed(item.substr(0, equals)), spec_of("provider").checked(item.substr(equals + 1))};
+  } catch (const Error& error) {
+    throw error.at(sformat("'{}' in provider_ops", item));
+  }
+}
+
 std::string default_cache_dir() {
   const std::string xdg = environment("XDG_CACHE_HOME");
   if (xdg.starts_with('/')) return xdg + "/graft";
@@ -66,9 +104,19 @@ const std::vector<OptionSpec>& option_table() {
       {"precision", choice, "keep", {"keep"},
        "`keep` never computes in a lower precision than the model says."},
       {"provider", choice, "auto", {"auto", "generated", "library", "graph"},
-       "The kind of provider to try first. `auto` follows the device's own order."},
+       "The kind of provider to try first. `auto` takes the cheapest for each op."},
+      {"provider_ops", list, "", {},
+       "Exceptions, by op type or node: `Conv=library,Add=generated`. Names without a kind "
+       "are the only ones that `provider` applies to."},
+      {"host_ops", list, "", {},
+       "Op types and nodes to run on the CPU, whatever the device: `Softmax,/head/Gemm`."},
       {"fallback", choice, "warn", {"warn", "allow", "error"},
        "What to do about work that the device cannot take: say so in a line, be quiet, or refuse."},
+      {"memory_limit", bytes, "none", {},
+       "The most device memory to use for weights and work, such as `512MiB`."},
+      {"timeout", seconds, "none", {},
+       "Seconds after which a run fails, or a compilation moves on to the next provider. "
+       "With `none`, a kernel may compile for a minute, and a subgraph for half an hour."},
       {"cache_dir", path, "", {},
        "Where compiled kernels are kept. By default, `graft` under the XDG cache folder."},
       {"plugin_path", path, "", {},
@@ -79,7 +127,8 @@ const std::vector<OptionSpec>& option_table() {
 }
 
 std::string OptionSpec::type_name() const {
-  static const std::vector<std::string> names = {"text", "path", "count", "choice"};
+  static const std::vector<std::string> names = {"text", "path",  "count",  "choice",
+                                                 "list", "bytes", "seconds"};
   return names[static_cast<size_t>(type)];
 }
 
@@ -106,6 +155,13 @@ std::string OptionSpec::checked(const std::string& value) const {
       throw bad_input("the option '{}' cannot be '{}'", name, value)
           .remedy(sformat("a whole number from 1 to {}", largest_count));
   }
+  if (type == Type::bytes || type == Type::seconds) {
+    if (lower_case(word) == "none") return "none";
+    if (!quantity(word, type == Type::bytes ? byte_units : time_units))
+      throw bad_input("the option '{}' cannot be '{}'", name, value)
+          .remedy(type == Type::bytes ? "a positive size, such as 512MiB or 2GB, or none"
+                                      : "a positive number of seconds, or none");
+  }
   return word;
 }
 
@@ -127,7 +183,15 @@ Settings::Settings(const Options& options) : chosen_(options.given_) {
   threads = get("threads").empty() ? usable_cores() : std::stoi(get("threads"));
   get("precision");  // Its one value needs no action, but the environment may ask for another.
   provider = get("provider");
+  for (const std::string& item : items_of(get("provider_ops"))) {
+    provider_ops.push_back(op_and_kind(item, get("provider")));
+    if (provider_ops.back().first == item) provider = "auto";
+  }
+  host_ops = items_of(get("host_ops"));
   fallback = get("fallback");
+  if (const auto bytes = quantity(get("memory_limit"), byte_units))
+    memory_limit = std::llround(*bytes);
+  timeout = quantity(get("timeout"), time_units);
   cache_dir = get("cache_dir").empty() ? default_cache_dir() : expand_home(get("cache_dir"));
   std::istringstream folders(get("plugin_path"));
   // An empty entry does not mean the working folder, as it would in PATH.

@@ -1,7 +1,9 @@
 // The option table, and options resolved against it.
 #pragma once
 
+#include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -10,7 +12,7 @@
 namespace graft {
 
 struct OptionSpec {
-  enum class Type { text, path, count, choice };
+  enum class Type { text, path, count, choice, list, bytes, seconds };
 
   std::string name;
   Type type = Type::text;
@@ -19,7 +21,6 @@ struct OptionSpec {
   std::vector<std::string> choices;
   std::string help;
 
-  /// "text", "path", "count" or "choice".
   std::string type_name() const;
   /// `GRAFT_<NAME>`.
   std::string variable() const;
@@ -42,7 +43,12 @@ class Settings {
   std::string device;
   int threads = 1;
   std::string provider;
+  /// Op types and nodes, each with the kind of provider that it should have.
+  std::vector<std::pair<std::string, std::string>> provider_ops;
+  std::vector<std::string> host_ops;
   std::string fallback;
+  std::optional<int64_t> memory_limit;
+  std::optional<double> timeout;
   std::string cache_dir;
   std::vector<std::string> plugin_path;
 

@@ -84,6 +84,19 @@ Tensor::Tensor(DType dtype, std::vector<int64_t> shape, const void* data,
       data_(const_cast<void*>(data)),
       owner_(std::move(owner)) {}
 
+Tensor::Tensor(DType dtype, std::vector<int64_t> shape, std::shared_ptr<const Resident> elements)
+    : Tensor(dtype, std::move(shape), nullptr) {
+  resident_ = elements.get();
+  owner_ = std::move(elements);
+}
+
+Tensor Tensor::to_host() const {
+  if (resident_ == nullptr) return *this;
+  Tensor copy(dtype_, shape_);
+  resident_->download(copy.data(), bytes());
+  return copy;
+}
+
 size_t Tensor::bytes() const { return static_cast<size_t>(ceil_div(count_ * bits(dtype_), 8)); }
 
 int64_t count_of(const Ints& shape) {

@@ -6,6 +6,7 @@
 #include "compile/place.h"
 #include "compile/program.h"
 #include "compile/weights.h"
+#include "device/kernel_cache.h"
 #include "transform/rewrite.h"
 
 namespace graft {
@@ -16,17 +17,20 @@ class Compiler {
   explicit Compiler(const Settings& settings, Rules simplifications = simplifying_rules());
 
   std::shared_ptr<const Program> compile(const Graph& imported);
+
+  Device& device() const { return *devices_.front(); }
   const KernelCache& cache() const { return cache_; }
+  const Wishes& wishes() const { return wishes_; }
 
  private:
-  void report_fallbacks(const Program& program);
-
   Settings settings_;
   Rules raisings_ = raising_rules(), simplifications_;
   KernelCache cache_;
-  std::vector<std::unique_ptr<Device>> devices_;
+  Devices devices_;
+  Wishes wishes_;
   Placer placer_;
   WeightStore weights_;
+  std::vector<Setback> setbacks_;  ///< Their bans last, so they bear on every later Program.
   std::string last_warning_;
 };
 

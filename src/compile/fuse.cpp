@@ -7,6 +7,7 @@
 #include <set>
 
 #include "codegen/indexing.h"
+#include "compile/subgraphs.h"
 #include "ops/check.h"
 #include "ops/elementwise.h"
 #include "ops/reduce.h"
@@ -17,6 +18,7 @@ namespace {
 // These bound a kernel's compile time, and the depth of the emitter's recursion.
 constexpr size_t most_nodes = 96;
 constexpr size_t most_floating = 32;
+constexpr size_t longest_epilogue = 8;
 
 bool is_anchor(const Node& node) {
   return node.is(Op::Kind::contraction) || node.is(Op::Kind::serial) ||
@@ -30,20 +32,20 @@ bool owns_its_results(const Node& anchor) {
 
 class Fuser {
  public:
-  Fuser(const Graph& graph, Placer& placer)
-      : graph_(graph), placer_(placer), uses_(count_uses(graph)), states_(uses_.size()) {
-    judge_new_nodes(graph, fusion_.known);
-    for (const Node& node : graph.nodes())
+  explicit Fuser(const Placed& placed)
+      : placed_(placed), graph_(placed.graph), uses_(count_uses(graph_)), states_(uses_.size()) {
+    fusion_.known = placed.known;
+    for (const Node& node : graph_.nodes())
       if (is_used(node, uses_))
         for (const Value operand : node.operands) state(operand).reader = &node;
-    for (const Output& output : graph.outputs) state(output.value).is_output = true;
+    for (const Output& output : graph_.outputs) state(output.value).is_output = true;
   }
 
   Fusion run() {
-    for (const Node& node : graph_.nodes())
-      if (is_used(node, uses_) && !node.is(Op::Kind::leaf) &&
-          fusion_.known[node.id] != Known::ahead)
-        visit(node);
+    for (const std::vector<const Node*>& piece : cut_into_pieces(placed_)) {
+      const Provider* provider = placed_.choices[piece.front()->id]->provider;
+      provider->kind == GRAFT_GRAPH ? take_whole(piece, provider) : visit(*piece.front());
+    }
     find_outputs();
     return std::move(fusion_);
   }
@@ -69,8 +71,16 @@ class Fuser {
     return newest;
   }
 
+  void take_whole(const std::vector<const Node*>& nodes, const Provider* provider) {
+    for (const Node* node : nodes)
+      for (const Value operand : node->operands) store(operand);
+    const int group = static_cast<int>(fusion_.groups.size());
+    fusion_.groups.push_back({{.anchor = nodes.front()}, provider});
+    for (const Node* node : nodes) extend(group, *node, Region::no_leader, {});
+  }
+
   void visit(const Node& node) {
-    const Choice choice = placer_.choose(node);
+    const Choice& choice = *placed_.choices[node.id];
     const Provider* provider = state(node).provider = choice.provider;
     for (size_t i = 0; i < node.operands.size(); ++i) {
       const Value operand = node.operands[i];
@@ -79,6 +89,7 @@ class Fuser {
         store(operand);
     }
     if (provider->fuses() && !is_anchor(node) && join(node)) return;
+    if (provider->has(GRAFT_TAKES_EPILOGUES) && join_epilogue(node)) return;
     if (is_anchor(node) || node.is(Op::Kind::reduce) || node.types.size() > 1)
       return start_group(node);
 
@@ -169,6 +180,30 @@ class Fuser {
     return true;
   }
 
+  /// Asks a library whether the kernel that makes an operand can go on to compute this node.
+  bool join_epilogue(const Node& node) {
+    const int group = newest_of(node);
+    if (group < 0 || fusion_.groups[group].provider != state(node).provider ||
+        region(group).nodes.size() > longest_epilogue)
+      return false;
+    const Node& last = *region(group).nodes.back();
+    if (last.types.size() > 1 || node.types.size() > 1 || node.type().shape != last.type().shape ||
+        uses_[last.id] != std::ranges::count(node.operands, Value(last)) ||
+        std::ranges::any_of(node.operands, [&](Value operand) {
+          return state(operand).newest == group && operand != Value(last);
+        }))
+      return false;
+
+    Region longer = region(group);
+    longer.nodes.push_back(&node);
+    longer.outputs = node.results();
+    for (const Value operand : node.operands)
+      if (operand != Value(last)) add_input(longer, operand);
+    if (std::holds_alternative<Refusal>(state(node).provider->supports(longer))) return false;
+    extend(group, node, Region::no_leader, {});
+    return true;
+  }
+
   bool join_reduction(int group, const Node& node) {
     Region& into = region(group);
     const Value operand = node.operands[0];
@@ -211,7 +246,7 @@ class Fuser {
   /// Takes in a node, with the floating nodes that it reads.
   void absorb(int group, const Node& node) {
     Region& into = region(group);
-    if (std::ranges::count(into.nodes, &node) > 0) return;
+    if (state(node).floats && std::ranges::count(into.nodes, &node) > 0) return;
     into.nodes.push_back(&node);
     for (const Value operand : node.operands) {
       if (state(operand).group == group ||
@@ -219,29 +254,38 @@ class Fuser {
         continue;
       if (state(operand).floats) {
         absorb(group, operand.node());
-      } else if (std::ranges::count(into.inputs, operand) == 0) {
-        into.inputs.push_back(operand);
+      } else {
+        add_input(into, operand);
       }
     }
+  }
+
+  void add_input(Region& into, Value value) const {
+    if (std::ranges::count(into.inputs, value) > 0) return;
+    into.inputs.push_back(value);
+    if (fusion_.known[value.id()] == Known::ahead) into.weights.push_back(value);
   }
 
   void find_outputs() {
     std::set<int> needed;
     for (const Output& output : graph_.outputs) needed.insert(fusion_.owner(output.value).id());
-    for (const Fusion::Group& group : fusion_.groups)
-      for (const Value input : group.region.inputs) needed.insert(fusion_.owner(input).id());
-    for (auto& [region, provider] : fusion_.groups) {
+    for (auto group = fusion_.groups.rbegin(); group != fusion_.groups.rend(); ++group) {
+      auto& [region, provider] = *group;
       std::ranges::sort(region.nodes, {}, &Node::id);
       for (const Node* node : region.nodes)
         for (const Value result : node->results())
           if (region.spine.contains(node->id) &&
-              (needed.contains(result.id()) || node->types.size() > 1))
+              (needed.contains(result.id()) ||
+               (node->types.size() > 1 && provider->kind != GRAFT_GRAPH)))
             region.outputs.push_back(result);
+      if (region.outputs.empty()) continue;  // Only weights were made from it.
+      for (const Value input : region.inputs) needed.insert(fusion_.owner(input).id());
     }
+    std::erase_if(fusion_.groups, [](const auto& group) { return group.region.outputs.empty(); });
   }
 
+  const Placed& placed_;
   const Graph& graph_;
-  Placer& placer_;
   std::vector<int> uses_;
   std::vector<State> states_;
   Fusion fusion_;
@@ -249,6 +293,6 @@ class Fuser {
 
 }  // namespace
 
-Fusion fuse(const Graph& graph, Placer& placer) { return Fuser(graph, placer).run(); }
+Fusion fuse(const Placed& placed) { return Fuser(placed).run(); }
 
 }  // namespace graft

@@ -29,6 +29,6 @@ struct Fusion {
   }
 };
 
-Fusion fuse(const Graph& graph, Placer& placer);
+Fusion fuse(const Placed& placed);
 
 }  // namespace graft

@@ -7,6 +7,6 @@ namespace graft {
 
 /// Meets each provider's terms, converting with `op::copy`. Where there are none, a result follows
 /// its operand, so that a chain of convolutions stays channels-last. Outputs are plain.
-Graph select_layouts(const Graph& graph, Placer& placer);
+Placed select_layouts(const Placed& placed, Placer& placer);
 
 }  // namespace graft

@@ -32,50 +32,83 @@ class Arena {
   std::map<int64_t, int64_t> gaps_ = {{0, INT64_MAX}};  // Each one's end, by its start.
 };
 
+/// The temporaries that one lane first writes in one memory. Only what that lane knows to have
+/// ended is safe for it to overwrite.
+struct Stretch {
+  Arena arena;
+  int64_t bytes = 0;
+  std::vector<int> slots;
+  std::vector<int> dead;  ///< No later step uses them, but another lane may still be doing so.
+};
+
+struct Life {
+  size_t first = SIZE_MAX, last = 0;
+  Clock uses{};
+};
+
+std::vector<Life> find_lives(const Program& program) {
+  std::vector<Life> lives(program.slots.size());
+  for (size_t i = 0; i < program.steps.size(); ++i) {
+    const Step& step = program.steps[i];
+    auto touch = [&](int slot) {
+      if (slot == Step::none) return;
+      lives[slot].first = std::min(lives[slot].first, i);
+      lives[slot].last = i;
+      lives[slot].uses[step.lane] = i + 1;
+    };
+    std::ranges::for_each(step.slots, touch);
+    touch(step.scratch);
+    touch(step.status);
+  }
+  for (const int slot : {program.host_statuses, program.device_statuses})
+    if (slot != Step::none) lives[slot].last = program.steps.size();
+  return lives;
+}
+
 }  // namespace
 
-MemoryPlan plan_memory(const Program& program, std::span<const int64_t> symbols) {
-  const size_t end = program.steps.size();
-  std::vector<size_t> first(program.slots.size(), end);
-  std::vector<size_t> last(program.slots.size(), 0);
-  auto touch = [&](int slot, size_t step) {
-    if (slot == Step::none) return;
-    first[slot] = std::min(first[slot], step);
-    last[slot] = std::max(last[slot], step);
+MemoryPlan plan_memory(const Program& program, const Ints& bytes) {
+  const std::vector<Life> lives = find_lives(program);
+  std::vector<std::vector<int>> born(program.steps.size() + 1);
+  std::vector<std::vector<int>> dying(program.steps.size() + 1);
+  for (int slot = 0; slot < std::ssize(program.slots); ++slot)
+    if (const Slot::Kind kind = program.slots[slot].kind;
+        kind == Slot::Kind::temporary || kind == Slot::Kind::provided) {
+      born[lives[slot].first].push_back(slot);
+      dying[lives[slot].last].push_back(slot);
+    }
+
+  std::map<std::pair<Space, Lane>, Stretch> stretches;
+  auto stretch_of = [&](int slot) -> Stretch& {
+    return stretches[{program.slots[slot].space, program.steps[lives[slot].first].lane}];
   };
-  for (size_t i = 0; i < end; ++i) {
-    const Step& step = program.steps[i];
-    for (const int slot : step.slots) touch(slot, i);
-    touch(step.scratch, i);
-    touch(step.status, i);
-    touch(step.status, end);
-    // An upload may read its source at any time until the run ends.
-    if (step.provider == nullptr && program.slots[step.slots[1]].space != nullptr)
-      touch(step.slots[0], end);
+  auto bytes_of = [&](int slot) {
+    const bool is_provided = program.slots[slot].kind == Slot::Kind::provided;
+    return round_up(std::max<int64_t>(is_provided ? 0 : bytes[slot], 1), alignment);
+  };
+
+  MemoryPlan plan{Ints(program.slots.size())};
+  for (size_t i = 0; i < program.steps.size(); ++i) {
+    const Clock& ended = program.steps[i].ended;
+    for (const int slot : born[i]) {
+      Stretch& stretch = stretch_of(slot);
+      std::erase_if(stretch.dead, [&](int old) {
+        if (std::ranges::any_of(lanes, [&](Lane l) { return lives[old].uses[l] > ended[l]; }))
+          return false;
+        stretch.arena.give_back(plan.offsets[old], bytes_of(old));
+        return true;
+      });
+      plan.offsets[slot] = stretch.arena.take(bytes_of(slot));
+      stretch.bytes = std::max(stretch.bytes, plan.offsets[slot] + bytes_of(slot));
+      stretch.slots.push_back(slot);
+    }
+    for (const int slot : dying[i]) stretch_of(slot).dead.push_back(slot);
   }
 
-  std::vector<std::vector<size_t>> born(end + 1);
-  std::vector<std::vector<size_t>> dying(end + 1);
-  for (size_t slot = 0; slot < program.slots.size(); ++slot)
-    if (program.slots[slot].kind == Slot::Kind::temporary) {
-      born[first[slot]].push_back(slot);
-      dying[last[slot]].push_back(slot);
-    }
-
-  MemoryPlan plan{std::vector<int64_t>(program.slots.size())};
-  std::map<const Device*, Arena> arenas;
-  auto bytes_of = [&](size_t slot) {
-    return round_up(std::max<int64_t>(program.slots[slot].bytes.evaluate(symbols), 1), alignment);
-  };
-  for (size_t i = 0; i < end; ++i) {
-    for (const size_t slot : born[i]) {
-      const Device* space = program.slots[slot].space;
-      plan.offsets[slot] = arenas[space].take(bytes_of(slot));
-      plan.arena_bytes[space] =
-          std::max(plan.arena_bytes[space], plan.offsets[slot] + bytes_of(slot));
-    }
-    for (const size_t slot : dying[i])
-      arenas[program.slots[slot].space].give_back(plan.offsets[slot], bytes_of(slot));
+  for (const auto& [key, stretch] : stretches) {
+    int64_t& total = plan.arena_bytes[key.first];
+    for (const int slot : stretch.slots) plan.offsets[slot] += total;
+    total += stretch.bytes;
   }
   return plan;
 }

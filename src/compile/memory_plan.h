@@ -2,7 +2,6 @@
 #pragma once
 
 #include <map>
-#include <span>
 #include <vector>
 
 #include "compile/program.h"
@@ -10,11 +9,12 @@
 namespace graft {
 
 struct MemoryPlan {
-  std::vector<int64_t> offsets;                  ///< By slot.
-  std::map<const Device*, int64_t> arena_bytes;  ///< By memory.
+  Ints offsets;  ///< By slot.
+  std::map<Space, int64_t> arena_bytes;
 };
 
-/// Temporaries whose lives do not overlap share bytes.
-MemoryPlan plan_memory(const Program& program, std::span<const int64_t> symbols);
+/// A temporary may take the bytes of one whose every use is known to have ended, in whichever lane.
+/// `bytes` is by slot. A slot that is provided gets a place too, for when it is empty.
+MemoryPlan plan_memory(const Program& program, const Ints& bytes);
 
 }  // namespace graft

@@ -1,39 +1,20 @@
-// Choosing who computes each node.
+// Giving every node of a graph its provider.
 #pragma once
 
-#include <map>
-#include <unordered_map>
-#include <vector>
-
-#include "device/device.h"
+#include "compile/placer.h"
 
 namespace graft {
 
-struct Choice {
-  const Provider* provider = nullptr;  ///< Null for a composite that has to be decomposed.
-  Terms terms;
-  /// If that is not on the requested device: what the device said.
-  std::string reason;
+struct Placed {
+  Graph graph;
+  // Both are by value id.
+  std::vector<Known> known;
+  /// Null for what nobody computes: leaves, weights, and nodes that are not used.
+  std::vector<const Choice*> choices;
 };
 
-class Placer {
- public:
-  /// The first device is the requested one. The others are fallen back on, in order.
-  Placer(const std::vector<std::unique_ptr<Device>>& devices, const std::string& preferred_kind);
-
-  const Choice& choose(const Node& node);
-  /// From now on the provider is taken to refuse such nodes.
-  void ban(const Provider& provider, const Node& node, const std::string& reason);
-  const Device& requested() const { return requested_; }
-
- private:
-  const Device& requested_;
-  std::vector<const Provider*> providers_;
-  std::unordered_map<uint64_t, Choice> choices_;
-  std::map<std::pair<const Provider*, uint64_t>, std::string> bans_;
-};
-
-/// Replaces each composite that the requested device does not take whole by its decomposition.
-Graph decompose_refused(const Graph& graph, Placer& placer);
+/// Replaces each composite that its device does not take whole by its decomposition. `exiles` is
+/// empty, or says by value id what has to be on the host.
+Placed place(Graph graph, Placer& placer, const Wishes& wishes, std::vector<Exile> exiles = {});
 
 }  // namespace graft

@@ -1,69 +1,95 @@
 #include "compile/prepare.h"
 
 #include <map>
-#include <set>
 
 #include "base/error.h"
 #include "base/parallel.h"
+#include "device/deadline.h"
 
 namespace graft {
+namespace {
 
-std::optional<std::vector<Step>> prepare_kernels(const Fusion& fusion, Placer& placer, int threads,
-                                                 Progress& progress) {
-  std::vector<Step> steps(fusion.groups.size());
-  parallel_for(steps.size(), threads, [&](size_t i) {
-    const auto& [region, provider] = fusion.groups[i];
-    steps[i] = {.provider = provider, .region = region, .recipe = provider->recipe(region)};
-  });
-
-  std::vector<size_t> distinct;
-  std::vector<size_t> twin_of;
+/// For each step, the first that has the same kernel.
+std::vector<size_t> find_twins(const std::vector<Step>& steps) {
+  std::vector<size_t> twins;
   std::map<std::pair<const Provider*, std::string_view>, size_t> by_source;
   for (size_t i = 0; i < steps.size(); ++i) {
     const std::string& source = steps[i].recipe.source;
-    twin_of.push_back(
+    twins.push_back(
         source.empty() ? i : by_source.try_emplace({steps[i].provider, source}, i).first->second);
-    if (twin_of[i] == i) distinct.push_back(i);
   }
+  return twins;
+}
 
-  std::vector<std::string> problems(steps.size());
+/// Leaves guards, so that other sizes get another Program.
+void hold_sizes(const Region& region, Symbols& symbols) {
+  auto hold = [&](const Shape& shape) {
+    for (const Size& size : shape) symbols.specialise(size);
+  };
+  for (const Value input : region.inputs) hold(input.shape());
+  for (const Node* node : region.nodes) {
+    for (const Type& type : node->types) hold(type.shape);
+    for (const Attr& attr : node->attrs)
+      if (const auto* shape = std::get_if<Shape>(&attr)) hold(*shape);
+  }
+}
+
+}  // namespace
+
+Prepared prepare_kernels(const Placed& placed, const Fusion& fusion, Placer& placer,
+                         KernelCache& cache, int threads, Progress& progress) {
+  std::vector<Step> steps(fusion.groups.size());
+  parallel_for(steps.size(), threads, [&](size_t i) {
+    const auto& [region, provider] = fusion.groups[i];
+    steps[i] = {.provider = provider,
+                .region = region,
+                .recipe = provider->recipe(region),
+                .reason = placed.choices[region.anchor->id]->reason};
+  });
+  const std::vector<size_t> twins = find_twins(steps);
+  std::vector<size_t> distinct;
+  for (size_t i = 0; i < steps.size(); ++i)
+    if (twins[i] == i) distinct.push_back(i);
+
+  struct Problem {
+    std::string log;
+    bool hung;
+  };
+  std::vector<std::optional<Problem>> problems(steps.size());
+  std::atomic<bool> any_hung = false;  // The rest might each take as long.
   progress.begin("compiling kernels", distinct.size());
   parallel_for(distinct.size(), threads, [&](size_t i) {
+    if (any_hung) return;
     Step& step = steps[distinct[i]];
+    const Deadline deadline(step.provider->patience());
     try {
-      step.kernel = step.provider->prepare(step.region, step.recipe);
+      step.kernel = step.provider->prepare(step.region, step.recipe, cache);
     } catch (const Error& error) {
-      problems[distinct[i]] = error.what();
+      if (problems[distinct[i]].emplace(Problem{error.what(), deadline.has_passed()}).hung)
+        any_hung = true;
     }
     progress.advance();
   });
 
-  bool complete = true;
+  std::vector<Setback> setbacks;
   for (size_t i = 0; i < steps.size(); ++i) {
     Step& step = steps[i];
-    step.kernel = steps[twin_of[i]].kernel;
+    step.kernel = steps[twins[i]].kernel;
     step.recipe.source = std::string();
-    if (step.kernel) continue;
-    complete = false;
-    for (const Node* node : step.region.nodes)
-      placer.ban(*step.provider, *node, problems[twin_of[i]]);
+    const std::optional<Problem>& problem = problems[twins[i]];
+    if (!problem) continue;
+    const Provider& provider = *step.provider;
+    const std::string reason = "it could not be compiled: " + problem->log;
+    for (const Node* node : step.region.nodes) placer.ban(provider, *node, reason);
+    if (twins[i] != i) continue;
+    if (problem->hung) placer.note_hang(provider, reason);
+    setbacks.push_back({sformat("{}/{}", provider.device.name(), provider.name),
+                        step.region.anchor->label(), problem->log});
   }
-  return complete ? std::optional(std::move(steps)) : std::nullopt;
-}
-
-std::vector<Fallback> find_fallbacks(const Fusion& fusion, Placer& placer) {
-  std::vector<Fallback> fallbacks;
-  std::set<const Origin*> seen;
-  for (const auto& [region, provider] : fusion.groups)
-    for (const Node* node : region.nodes) {
-      if (&provider->device == &placer.requested()) break;
-      const Origin* origin = node->origins.empty() ? nullptr : node->origins.front().get();
-      if (origin != nullptr && !seen.insert(origin).second) continue;
-      fallbacks.push_back({origin != nullptr ? origin->name : node->label(),
-                           origin != nullptr ? origin->op : std::string(node->op->name),
-                           provider->device.name(), placer.choose(*node).reason});
-    }
-  return fallbacks;
+  for (const Step& step : steps)
+    if (setbacks.empty() && step.provider->has(GRAFT_STATIC_SHAPES))
+      hold_sizes(step.region, placed.graph.symbols());
+  return {std::move(steps), std::move(setbacks)};
 }
 
 }  // namespace graft

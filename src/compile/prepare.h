@@ -6,15 +6,18 @@
 #include "base/log.h"
 #include "compile/fuse.h"
 #include "compile/program.h"
+#include "device/kernel_cache.h"
 
 namespace graft {
 
-/// A step for each group, without its slots. Equal kernels are built once, and the others in
-/// parallel. If any fails, its provider is banned for that region, and there is no result.
-std::optional<std::vector<Step>> prepare_kernels(const Fusion& fusion, Placer& placer, int threads,
-                                                 Progress& progress);
+struct Prepared {
+  std::vector<Step> steps;  ///< One for each group, without its slots.
+  /// If there are any, the steps are of no use. The providers are banned for those regions.
+  std::vector<Setback> setbacks;
+};
 
-/// The nodes of the user's model that are computed off the requested device.
-std::vector<Fallback> find_fallbacks(const Fusion& fusion, Placer& placer);
+/// Equal kernels are built once, and the others in parallel.
+Prepared prepare_kernels(const Placed& placed, const Fusion& fusion, Placer& placer,
+                         KernelCache& cache, int threads, Progress& progress);
 
 }  // namespace graft

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "base/hash.h"
 #include "base/parallel.h"
 #include "transform/fold.h"
 
@@ -20,25 +19,29 @@ struct Weight : Buffer {
 std::vector<bool> find_tables(const Program& program) {
   std::vector<bool> is_table(program.slots.size(), true);
   for (const Step& step : program.steps)
-    for (size_t i = 0; i < step.region.inputs.size(); ++i)
-      for (const Node* node : step.region.nodes)
-        if (std::ranges::count(node->operands, step.region.inputs[i]) > 0 &&
-            !(step.provider->fuses() && node->is(Op::Kind::gather) &&
-              node->operands[1] != step.region.inputs[i]))
-          is_table[step.slots[i]] = false;
+    for (size_t i = 0; i < step.region.inputs.size(); ++i) {
+      const Value input = step.region.inputs[i];
+      auto spoils = [&](const Node* node) {
+        return std::ranges::count(node->operands, input) > 0 &&
+               (!node->is(Op::Kind::gather) || node->operands[1] == input);
+      };
+      if (step.slots[i] != Step::none &&
+          (!step.provider->fuses() || std::ranges::any_of(step.region.nodes, spoils)))
+        is_table[step.slots[i]] = false;
+    }
   return is_table;
 }
 
-void fill(const Slot& slot, const Folded& shared) {
+void fill(const Slot& slot, const Device& device, const Folded& shared) {
   const Type& type = slot.value.type();
   const Ints shape = evaluate(type.stored_shape());
-  if (slot.space == nullptr) {
+  if (slot.space == Space::host) {
     fold(slot.value, Tensor(type.dtype, shape, slot.weight->host()), shared);
   } else {
     const Tensor staged(type.dtype, shape);
     fold(slot.value, staged, shared);
-    slot.space->upload(nullptr, slot.space->address(slot.weight->memory, slot.weight->offset),
-                       staged.data(), staged.bytes());
+    device.upload(nullptr, device.address(slot.weight->memory, slot.weight->offset), staged.data(),
+                  staged.bytes());
   }
 }
 
@@ -50,28 +53,26 @@ void WeightStore::supply(Program& program, int threads, Progress& progress) {
     survivors_ = alive_.size();
   }
   const std::vector<bool> is_table = find_tables(program);
-  auto key_of = [](const Slot& slot) {
-    return std::pair(slot.space, hash_mix(slot.value->hash, slot.value.index()));
-  };
+  auto key_of = [](const Slot& slot) { return std::pair(slot.space, fingerprint(slot.value)); };
 
   // New weights lie in one block for each memory, in the order in which they are used.
   std::vector<std::pair<Slot*, std::shared_ptr<Weight>>> fresh;
-  std::map<const Device*, int64_t> sizes;
+  std::map<Space, int64_t> sizes;
   for (size_t i = 0; i < program.slots.size(); ++i) {
     Slot& slot = program.slots[i];
-    if (slot.kind != Slot::Kind::weight) continue;
+    if (slot.kind != Slot::Kind::weight || slot.weight) continue;
     if (const Tensor* table = constant_of(slot.value);
-        table != nullptr && is_table[i] && slot.space == nullptr)
+        table != nullptr && is_table[i] && slot.space == Space::host)
       slot.weight = std::make_shared<Buffer>(Buffer{table->owner(), table->data()});
     if (!slot.weight) slot.weight = alive_[key_of(slot)].lock();
     if (slot.weight) continue;
     const auto weight =
         std::make_shared<Weight>(Weight{{.offset = static_cast<uint64_t>(sizes[slot.space])}});
-    sizes[slot.space] += round_up(slot.bytes.constant(), alignment);
+    sizes[slot.space] += round_up(std::max<int64_t>(slot.bytes.constant(), 1), alignment);
     slot.weight = fresh.emplace_back(&slot, weight).second;
   }
   for (const auto& [space, bytes] : sizes) {
-    const Buffer block = allocate(space, bytes);
+    const Buffer block = program.device->memory(space).take(bytes, Allocator::Use::weight);
     for (const auto& [slot, weight] : fresh)
       if (slot->space == space)
         static_cast<Buffer&>(*weight) = {block.owner, block.memory, weight->offset};
@@ -88,7 +89,7 @@ void WeightStore::supply(Program& program, int threads, Progress& progress) {
                            [](const auto& f) { return f.first->bytes.constant(); });
   progress.begin("packing weights", fresh.size());
   parallel_for(fresh.size(), threads, [&](size_t i) {
-    fill(*fresh[i].first, shared);
+    fill(*fresh[i].first, *program.device, shared);
     progress.advance();
   });
   for (const auto& [slot, weight] : fresh) alive_[key_of(*slot)] = weight;

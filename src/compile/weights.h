@@ -16,7 +16,7 @@ class WeightStore {
 
  private:
   /// By memory, and by the hash of the expression.
-  std::map<std::pair<const Device*, uint64_t>, std::weak_ptr<const Buffer>> alive_;
+  std::map<std::pair<Space, uint64_t>, std::weak_ptr<const Buffer>> alive_;
   size_t survivors_ = 0;  ///< Of the last sweep. A model of many stages cannot afford one for each.
 };
 

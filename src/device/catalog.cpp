@@ -20,18 +20,18 @@ std::vector<std::string> known_devices(const Settings& settings) {
 
 std::vector<CatalogEntry> list_devices(const Settings& settings) {
   check_plugin_options(settings);
-  KernelCache unused("");
+
   std::vector<CatalogEntry> entries;
   for (const std::string& name : known_devices(settings))
     for (int32_t index = 0, count = 1; index < count; ++index) {
       CatalogEntry& entry = entries.emplace_back();
       entry.name = index == 0 ? name : sformat("{}:{}", name, index);
       try {
-        const Device device(entry.name, settings, unused);
-        device.check(device.plugin().calls.count(&count), "be found");
-        entry.plugin = device.plugin().path;
-        entry.description = device.description();
-        for (const auto& provider : device.providers())
+        const std::shared_ptr<Device> device = open_device(entry.name, settings);
+        device->driver()->check(device->calls().count(&count), "be found");
+        entry.plugin = device->driver()->plugin.path;
+        if (const char* text = device->description().text) entry.description = text;
+        for (const auto& provider : device->providers())
           entry.providers.emplace_back(provider->name, provider->kind_name());
       } catch (const Error& error) {
         entry.problem = error.what();

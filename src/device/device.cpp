@@ -1,90 +1,138 @@
 #include "device/device.h"
 
+#include <algorithm>
+#include <map>
+
 #include "base/error.h"
 #include "device/plugin_provider.h"
 #include "device/reference.h"
 
 namespace graft {
+namespace {
 
-Device::Device(const std::string& wanted, const Settings& settings, KernelCache& cache)
-    : plugin_(load_plugin(split_device(wanted).first, settings)) {
-  const graft_plugin& calls = plugin_.calls;
-  const int index = split_device(wanted).second;
-  name_ = index == 0 ? plugin_.name : sformat("{}:{}", plugin_.name, index);
-  int32_t count = 0;
-  check(calls.count(&count), "be found");
-  if (index >= count)
-    throw bad_input("there is no device '{}:{}': its plugin has {}", plugin_.name, index, count)
-        .remedy("devices count from 0");
+/// Enough to keep a device busy while the host prepares the next run. Each holds an arena.
+constexpr size_t most_flights = 2;
 
-  std::vector<std::string> values;
-  for (const OptionSpec& spec : plugin_.options) values.push_back(settings.value(spec));
-  std::vector<const char*> texts;
-  for (const std::string& value : values) texts.push_back(value.c_str());
-  identity_ = sformat("{} {}", plugin_.name, values);
+}  // namespace
 
-  const graft_settings chosen{sizeof chosen, index, settings.threads, texts.data()};
-  graft_device* opened = nullptr;
-  const graft_status status = calls.open(&chosen, &opened);
-  if (status == GRAFT_REFUSED)
-    throw bad_input("the device '{}' refuses its options: {}", name_, last_plugin_message());
-  check(status, "be opened");
-  handle_ = {opened, calls.close};
+Device::Device(Plugin plugin, int index, const Settings& settings)
+    : driver_(std::make_shared<Driver>(std::move(plugin), index, settings)),
+      identity_(sformat("{} {}", driver_->plugin.name, option_values(driver_->plugin, settings))) {
+  for (const Space kind : {Space::host, Space::pinned, Space::device})
+    memories_[static_cast<size_t>(kind)] = std::make_unique<Allocator>(
+        [this, kind](int64_t bytes) { return allocate(kind, bytes); }, [this] { settle(0); },
+        kind == space() ? settings.memory_limit : std::nullopt);
 
-  const graft_description* given = calls.describe(opened);
-  const graft_description described = given != nullptr ? extended(*given) : graft_description{};
-  description_ = described.text != nullptr ? described.text : "";
+  if (const graft_description* given = driver_->call(calls().describe))
+    description_ = extended(*given);
   try {
-    for (const graft_provider* provider : std::span(described.providers, described.provider_count))
-      providers_.push_back(plugin_provider(*this, extended(*provider), cache));
+    for (const auto* provider : std::span(description_.providers, description_.provider_count))
+      providers_.push_back(plugin_provider(*this, extended(*provider)));
   } catch (const Error& error) {
-    throw error.at(sformat("the plugin '{}'", plugin_.path));
+    throw error.at(sformat("the plugin '{}'", driver_->plugin.path));
   }
-  if (plugin_.path.empty()) providers_.push_back(reference_provider(*this));
+  if (driver_->plugin.path.empty()) providers_.push_back(reference_provider(*this));
 }
 
-Device::~Device() = default;
+Device::~Device() { settle(0); }
 
-void Device::check(graft_status status, std::string_view activity) const {
-  if (status != GRAFT_OK)
-    throw failure("the device '{}' cannot {}: {}", name_, activity, last_plugin_message());
+Space Device::staging() const {
+  return driver_->has_streams() && calls().allocate_pinned != nullptr ? Space::pinned : Space::host;
+}
+
+Allocator::Memory Device::own(graft_memory* memory) const {
+  return {memory, [this](graft_memory* done) { driver_->release(calls().free, done); }};
+}
+
+Allocator::Memory Device::allocate(Space space, int64_t bytes) const {
+  if (space == Space::host)
+    return std::const_pointer_cast<void>(Tensor(DType::u8, {bytes}).owner());
+  if (space == Space::device) {
+    graft_memory* memory = nullptr;
+    driver_->check(driver_->call(calls().allocate, bytes, &memory),
+                   sformat("allocate {} bytes", bytes));
+    return own(memory);
+  }
+  void* memory = nullptr;
+  driver_->check(driver_->call(calls().allocate_pinned, bytes, &memory),
+                 sformat("pin {} bytes of host memory", bytes));
+  return {memory, [this](void* done) { driver_->release(calls().free_pinned, done); }};
 }
 
 graft_buffer Device::address(void* memory, uint64_t offset) const {
-  if (plugin_.calls.wrap == nullptr) return {static_cast<graft_memory*>(memory), offset};
-  return {plugin_.calls.wrap(handle(), static_cast<char*>(memory) + offset), 0};
-}
-
-std::shared_ptr<graft_stream> Device::create_stream() const {
-  if (plugin_.calls.create_stream == nullptr) return nullptr;
-  graft_stream* stream = nullptr;
-  check(plugin_.calls.create_stream(handle(), &stream), "create a stream");
-  return {stream, [this](graft_stream* s) { plugin_.calls.destroy_stream(handle(), s); }};
+  if (calls().wrap == nullptr) return {static_cast<graft_memory*>(memory), offset};
+  return {driver_->call(calls().wrap, static_cast<char*>(memory) + offset), 0};
 }
 
 void Device::upload(graft_stream* stream, graft_buffer to, const void* from, uint64_t bytes) const {
-  if (bytes > 0) check(plugin_.calls.upload(handle(), stream, to, from, bytes), "upload");
+  if (bytes > 0) driver_->check(driver_->call(calls().upload, stream, to, from, bytes), "upload");
 }
 
 void Device::download(graft_stream* stream, void* to, graft_buffer from, uint64_t bytes) const {
-  if (bytes > 0) check(plugin_.calls.download(handle(), stream, to, from, bytes), "download");
+  if (bytes > 0)
+    driver_->check(driver_->call(calls().download, stream, to, from, bytes), "download");
 }
 
-void Device::finish(graft_stream* stream) const {
-  if (stream != nullptr) check(plugin_.calls.finish(handle(), stream), "finish its work");
+Streams Device::lease_streams() {
+  const std::lock_guard lock(mutex_);
+  if (idle_streams_.empty()) return {};
+  Streams streams = std::move(idle_streams_.back());
+  idle_streams_.pop_back();
+  return streams;
 }
 
-Buffer allocate(const Device* space, int64_t bytes) {
-  if (space == nullptr) {
-    const Tensor block(DType::u8, {bytes});
-    return {block.owner(), block.data()};
+void Device::return_streams(Streams streams) {
+  const std::lock_guard lock(mutex_);
+  idle_streams_.push_back(std::move(streams));
+}
+
+void Device::keep(Flight flight) {
+  {
+    const std::lock_guard lock(mutex_);
+    flights_.push_back(std::move(flight));
   }
-  graft_memory* memory = nullptr;
-  space->check(
-      space->plugin().calls.allocate(space->handle(), std::max<int64_t>(bytes, 1), &memory),
-      sformat("allocate {} bytes", bytes));
-  auto release = [space](graft_memory* m) { space->plugin().calls.free(space->handle(), m); };
-  return {std::shared_ptr<graft_memory>(memory, release), memory};
+  settle(most_flights);
+}
+
+void Device::settle(size_t allowed) {
+  for (;;) {
+    auto flight = std::make_unique<Flight>();
+    {
+      const std::lock_guard lock(mutex_);
+      if (flights_.empty() || (flights_.size() <= allowed &&
+                               !std::ranges::all_of(flights_.front().ends, &Fence::has_passed)))
+        return;
+      *flight = std::move(flights_.front());
+      flights_.pop_front();
+    }
+    for (const Fence& end : flight->ends) {
+      try {
+        end.wait();
+      } catch (const Error&) {
+        // The driver remembers, and tells whoever uses the device next.
+      }
+    }
+    if (driver_->is_abandoned()) std::ignore = flight.release();
+  }
+}
+
+std::shared_ptr<Device> open_device(const std::string& wanted, const Settings& settings) {
+  const auto [name, index] = split_device(wanted);
+  Plugin plugin = load_plugin(name, settings);
+  if (plugin.calls.wrap != nullptr)
+    return std::make_shared<Device>(std::move(plugin), index, settings);
+
+  static ForkSafeMutex mutex;
+  static std::map<std::string, std::weak_ptr<Device>> shared;
+  const std::string key =
+      sformat("{} {} {} {} {} {}", plugin.path, index, option_values(plugin, settings),
+              settings.threads, settings.memory_limit.value_or(0), settings.timeout.value_or(0));
+  const std::lock_guard lock(mutex);
+  std::erase_if(shared, [](const auto& entry) { return entry.second.expired(); });
+  std::shared_ptr<Device> device = shared[key].lock();
+  if (!device || !device->driver()->is_usable())
+    shared[key] = device = std::make_shared<Device>(std::move(plugin), index, settings);
+  return device;
 }
 
 }  // namespace graft

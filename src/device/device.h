@@ -1,63 +1,100 @@
-// An open device: its memory, its streams and its providers.
+// An open device: its providers, its memory and its streams.
 #pragma once
 
+#include <array>
+#include <deque>
 #include <memory>
 #include <string>
 #include <vector>
 
-#include "device/kernel_cache.h"
-#include "device/loader.h"
+#include "device/allocator.h"
 #include "device/provider.h"
+#include "device/stream.h"
 
 namespace graft {
 
-/// A place in the memory of the host, or of one device. Copies share the allocation.
-struct Buffer {
-  std::shared_ptr<const void> owner;
-  void* memory = nullptr;  ///< A host address, or a `graft_memory`.
-  uint64_t offset = 0;
+/// A device that computes in host memory has only the first.
+enum class Space { host, pinned, device };
 
-  std::byte* host() const { return static_cast<std::byte*>(memory) + offset; }
+/// Work in one lane runs in order. The host's lane is the calling thread; the others are streams.
+enum class Lane { host, compute, upload, download };
+constexpr std::array lanes = {Lane::host, Lane::compute, Lane::upload, Lane::download};
+
+template <class T>
+struct ByLane : std::array<T, lanes.size()> {
+  T& operator[](Lane lane) { return this->data()[static_cast<size_t>(lane)]; }
+  const T& operator[](Lane lane) const { return this->data()[static_cast<size_t>(lane)]; }
+};
+
+/// Each is null until it is needed.
+using Streams = ByLane<std::unique_ptr<Stream>>;
+
+/// Work that was given to streams, and all that must live until it has ended.
+struct Flight {
+  std::vector<Fence> ends;
+  std::vector<std::shared_ptr<const void>> needs;
 };
 
 /// It must outlive all that it made.
-class Device {
+class Device : public std::enable_shared_from_this<Device> {
  public:
-  /// `wanted` is as in the `device` option.
-  Device(const std::string& wanted, const Settings& settings, KernelCache& cache);
+  Device(Plugin plugin, int index, const Settings& settings);
   Device(const Device&) = delete;
   Device& operator=(const Device&) = delete;
   ~Device();
 
-  const std::string& name() const { return name_; }
-  const Plugin& plugin() const { return plugin_; }
-  const std::string& description() const { return description_; }
+  const std::string& name() const { return driver_->name; }
+  const std::shared_ptr<Driver>& driver() const { return driver_; }
+  const graft_plugin& calls() const { return driver_->plugin.calls; }
+  const graft_description& description() const { return description_; }
   /// The plugin and the values of its options.
   const std::string& identity() const { return identity_; }
   const std::vector<std::unique_ptr<Provider>>& providers() const { return providers_; }
 
-  graft_device* handle() const { return handle_.get(); }
-  void check(graft_status status, std::string_view activity) const;
-
-  /// Whose memory it computes in: its own, or null for the host's.
-  Device* space() { return plugin_.calls.wrap != nullptr ? nullptr : this; }
-  /// A place in that memory, as the plugin names it.
+  /// Where it computes.
+  Space space() const { return driver_->has_own_memory() ? Space::device : Space::host; }
+  /// Where the host's end of a copy on a stream must be.
+  Space staging() const;
+  Allocator& memory(Space space) { return *memories_[static_cast<size_t>(space)]; }
+  /// Takes over memory that the plugin allocated. It is freed with its last owner.
+  Allocator::Memory own(graft_memory* memory) const;
+  /// A place in `space()`, as the plugin names it.
   graft_buffer address(void* memory, uint64_t offset) const;
 
-  /// Null if the device has no streams.
-  std::shared_ptr<graft_stream> create_stream() const;
   void upload(graft_stream* stream, graft_buffer to, const void* from, uint64_t bytes) const;
   void download(graft_stream* stream, void* to, graft_buffer from, uint64_t bytes) const;
-  void finish(graft_stream* stream) const;
+
+  Streams lease_streams();
+  void return_streams(Streams streams);
+  /// Holds on to what the flight needs until it has ended. Blocks if the device is far behind.
+  void keep(Flight flight);
+  /// Lets go of the flights that have ended, and waits until at most `allowed` others are left.
+  void settle(size_t allowed);
+
+  /// A call into the plugin that is repeated, with more room, if it runs out of memory.
+  template <class Call>
+  graft_status with_room(Call call) {
+    const graft_status status = call();
+    if (status != GRAFT_OUT_OF_MEMORY) return status;
+    memory(space()).make_room();
+    return call();
+  }
 
  private:
-  Plugin plugin_;
-  std::string name_, description_, identity_;
-  std::shared_ptr<graft_device> handle_;
+  Allocator::Memory allocate(Space space, int64_t bytes) const;
+
+  std::shared_ptr<Driver> driver_;
+  graft_description description_{};
+  std::string identity_;
   std::vector<std::unique_ptr<Provider>> providers_;
+  std::array<std::unique_ptr<Allocator>, 3> memories_;
+  ForkSafeMutex mutex_;
+  std::vector<Streams> idle_streams_;
+  std::deque<Flight> flights_;
 };
 
-/// In the memory of `space`, or of the host if that is null.
-Buffer allocate(const Device* space, int64_t bytes);
+/// `wanted` is as in the `device` option. Sessions with the same settings share a device that has
+/// memory of its own, so that tensors can pass between them there.
+std::shared_ptr<Device> open_device(const std::string& wanted, const Settings& settings);
 
 }  // namespace graft

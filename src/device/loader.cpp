@@ -8,10 +8,12 @@
 #include <cstdio>
 #include <filesystem>
 #include <sstream>
+#include <tuple>
 #include <utility>
 
 #include "base/error.h"
 #include "base/fork.h"
+#include "device/compiler_process.h"
 #include "device/reference.h"
 
 namespace graft {
@@ -33,7 +35,23 @@ graft_status fail(graft_status status, const char* format, ...) {
   return status;
 }
 
-constexpr graft_host host = {sizeof(graft_host), fail};
+graft_status run_compiler(const char* const* command, const void* source, size_t source_count,
+                          void** output, size_t* output_count) {
+  try {
+    std::vector<std::string> words;
+    for (; *command != nullptr; ++command) words.emplace_back(*command);
+    const std::string bytes =
+        run_compiler_process(words, {static_cast<const char*>(source), source_count});
+    *output = std::malloc(std::max<size_t>(bytes.size(), 1));
+    if (*output == nullptr) throw std::bad_alloc();
+    *output_count = bytes.copy(static_cast<char*>(*output), bytes.size());
+    return GRAFT_OK;
+  } catch (const std::exception& error) {
+    return fail(GRAFT_FAILED, "%s", error.what());
+  }
+}
+
+constexpr graft_host host = {sizeof(graft_host), fail, run_compiler};
 
 /// The engine is in bin/ or lib/ of an installation, which may have been moved.
 fs::path installed_folder() {
@@ -74,18 +92,35 @@ Plugin load_file(const std::string& path) {
   const graft_plugin* table = init != nullptr ? init(&host) : nullptr;
   if (table == nullptr)
     throw bad_input("'{}' is not a plugin: it has no graft_plugin_init, or that gives null", path);
+  if (table->size < offsetof(graft_plugin, name))
+    throw bad_input("the plugin '{}' gives {} as the size of its table", path, table->size)
+        .remedy("set `size` to sizeof(graft_plugin)");
   if (table->abi_major != GRAFT_ABI_MAJOR)
     throw bad_input("the plugin '{}' is for version {} of the ABI, and this graft has version {}",
                     path, table->abi_major, GRAFT_ABI_MAJOR)
         .remedy(table->abi_major > GRAFT_ABI_MAJOR ? "upgrade graft" : "rebuild the plugin");
 
   const graft_plugin calls = extended(*table);
-  const std::pair<const char*, bool> required[] = {
-      {"name", calls.name},   {"count", calls.count},       {"open", calls.open},
-      {"close", calls.close}, {"describe", calls.describe}, {"allocate", calls.allocate},
-      {"free", calls.free},   {"upload", calls.upload},     {"download", calls.download}};
-  for (const auto& [slot, present] : required)
-    if (!present) throw bad_input("the plugin '{}' lacks `{}`, which is required", path, slot);
+  const std::tuple<const char*, bool, bool> slots[] = {
+      {"name", calls.name, true},
+      {"count", calls.count, true},
+      {"open", calls.open, true},
+      {"close", calls.close, true},
+      {"describe", calls.describe, true},
+      {"allocate", calls.allocate, true},
+      {"free", calls.free, true},
+      {"upload", calls.upload, true},
+      {"download", calls.download, true},
+      {"destroy_stream", calls.destroy_stream, calls.create_stream},
+      {"record", calls.record, calls.create_stream},
+      {"wait", calls.wait, calls.create_stream},
+      {"has_passed", calls.has_passed, calls.create_stream},
+      {"release_event", calls.release_event, calls.create_stream},
+      {"free_pinned", calls.free_pinned, calls.allocate_pinned}};
+  for (const auto& [slot, present, needed] : slots)
+    if (needed && !present)
+      throw bad_input("the plugin '{}' lacks `{}`", path, slot)
+          .remedy("fill it in, and set `size` to the struct's; plugin.h says what is required");
   return {calls.name, path, calls, options_of(calls)};
 }
 

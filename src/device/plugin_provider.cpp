@@ -5,70 +5,127 @@
 #include "base/error.h"
 #include "base/fork.h"
 #include "base/hash.h"
+#include "device/deadline.h"
 #include "device/device.h"
+#include "device/kernel_cache.h"
 #include "device/region_view.h"
+#include "ops/gather.h"
+#include "ops/movement.h"
 
 namespace graft {
 namespace {
 
 class PluginKernel final : public Kernel {
  public:
-  PluginKernel(const Device& device, const graft_provider& calls, graft_kernel* handle)
-      : device_(device), calls_(calls), handle_(handle) {}
-  PluginKernel(const PluginKernel&) = delete;
-  PluginKernel& operator=(const PluginKernel&) = delete;
-  ~PluginKernel() override {
-    if (calls_.release != nullptr) calls_.release(device_.handle(), handle_);
-  }
+  PluginKernel(Device& device, const graft_provider& calls, std::shared_ptr<graft_kernel> handle)
+      : device_(device), driver_(*device.driver()), calls_(calls), handle_(std::move(handle)) {}
 
   void launch(const Region& /*region*/, const graft_launch& launch) const override {
-    device_.check(calls_.launch(device_.handle(), handle_, &launch), "launch a kernel");
+    auto call = [&] { return driver_.call(calls_.launch, handle_.get(), &launch); };
+    driver_.check(device_.with_room(call), "launch a kernel");
+  }
+
+  int64_t workspace(const graft_region& sized) const override {
+    uint64_t bytes = 0;
+    if (calls_.workspace != nullptr)
+      driver_.check(driver_.call(calls_.workspace, handle_.get(), &sized, &bytes),
+                    "size a workspace");
+    return static_cast<int64_t>(bytes);
   }
 
  private:
-  const Device& device_;
+  Device& device_;
+  const Driver& driver_;
   const graft_provider& calls_;
-  graft_kernel* handle_;
+  std::shared_ptr<graft_kernel> handle_;
+};
+
+std::shared_ptr<graft_kernel> own(const std::shared_ptr<Driver>& driver,
+                                  const graft_provider& calls, graft_kernel* kernel) {
+  return {kernel, [driver, release = calls.release](graft_kernel* done) {
+            driver->release(release, done);
+          }};
+}
+
+/// A call to `prepare`, with all that it needs if it outlives those who asked for it.
+struct Preparation {
+  std::shared_ptr<Driver> driver;
+  graft_provider calls;
+  std::shared_ptr<const RegionView> shown;
+  graft_status status = GRAFT_FAILED;
+  std::string problem;
+  std::shared_ptr<graft_kernel> kernel;
+
+  void run() {
+    graft_kernel* handle = nullptr;
+    status = driver->call(calls.prepare, &shown->view, &handle);
+    if (status == GRAFT_OK) kernel = own(driver, calls, handle);
+    if (status != GRAFT_OK) problem = last_plugin_message();
+  }
 };
 
 /// Of the `library` or `graph` kind.
 class PluginProvider : public Provider {
  public:
   PluginProvider(Device& device, const graft_provider& calls)
-      : Provider(device, calls.name, calls.kind), calls_(calls) {}
+      : Provider(device, calls.name, calls.kind, calls.kind == GRAFT_GENERATED ? 0 : calls.habits),
+        calls_(calls) {}
 
-  std::variant<Terms, Refusal> supports(const Node& node) const override {
+  Answer supports(const Region& region) const override {
+    const Node& node = *region.anchor;
+    // Between row-major tensors it moves nothing, so it needs no kernel.
+    if (kind == GRAFT_LIBRARY && node.is(Reshape::op)) return Offer{{{{Layout()}}, {Layout()}}};
+
     std::vector<graft_layout> operands(node.operands.size());
     std::vector<graft_layout> results(node.types.size());
     graft_terms answer{sizeof answer, operands.data(), results.data()};
-    const RegionView shown(region_of(node));
+    const std::shared_ptr<const RegionView> shown = show(region);
     if (calls_.supports != nullptr &&
-        calls_.supports(device.handle(), &shown.view, &answer) != GRAFT_OK)
+        device.driver()->call(calls_.supports, &shown->view, &answer) != GRAFT_OK)
       return Refusal{last_plugin_message()};
-    Terms terms;
+    Offer offer{.cost = answer.cost > 0 ? answer.cost : 1};
     for (size_t i = 0; i < operands.size(); ++i)
-      terms.operands.push_back({layout_from(operands[i], node.operands[i].rank())});
+      offer.terms.operands.push_back({layout_from(operands[i], node.operands[i].rank())});
     for (size_t i = 0; i < results.size(); ++i)
-      terms.results.push_back(layout_from(results[i], node.types[i].rank()));
-    return terms;
+      offer.terms.results.push_back(layout_from(results[i], node.types[i].rank()));
+    return offer;
   }
 
-  std::shared_ptr<const Kernel> prepare(const Region& region,
-                                        const Recipe& /*recipe*/) const override {
-    return own(build(region, nullptr));
+  Recipe recipe(const Region& region) const override {
+    Recipe recipe;
+    for (const Node* node : region.nodes)
+      if (picks_by_index(*node)) recipe.checked.push_back(node);
+    return recipe;
   }
+
+  std::shared_ptr<const Kernel> prepare(const Region& region, const Recipe& /*recipe*/,
+                                        KernelCache& /*cache*/) const override {
+    const std::shared_ptr<RegionView> shown = show(region);
+    if (has(GRAFT_OWNS_WEIGHTS)) shown->show_weights(region);
+    return kernel_of(build(shown));
+  }
+
   bool needs_view() const override { return !fuses(); }
 
  protected:
-  graft_kernel* build(const Region& region, const char* source) const {
-    RegionView shown(region);
-    shown.view.source = source;
-    graft_kernel* kernel = nullptr;
-    device.check(calls_.prepare(device.handle(), &shown.view, &kernel), "prepare a kernel");
-    return kernel;
+  std::shared_ptr<RegionView> show(const Region& region) const {
+    if (!has(GRAFT_STATIC_SHAPES)) return std::make_shared<RegionView>(region);
+    return std::make_shared<RegionView>(region, region.anchor->graph->symbols().hints());
   }
-  std::shared_ptr<const Kernel> own(graft_kernel* kernel) const {
-    return std::make_shared<PluginKernel>(device, calls_, kernel);
+
+  std::shared_ptr<graft_kernel> build(const std::shared_ptr<const RegionView>& shown) const {
+    const auto job = std::make_shared<Preparation>(Preparation{device.driver(), calls_, shown});
+    const graft_status status = device.with_room([&] {
+      if (!finishes_within(patience(), [job] { job->run(); }))
+        throw failure("it did not return within {} s (see the option timeout)", patience());
+      return job->status;
+    });
+    if (status != GRAFT_OK) throw failure("{}", job->problem);
+    return job->kernel;
+  }
+
+  std::shared_ptr<const Kernel> kernel_of(std::shared_ptr<graft_kernel> handle) const {
+    return std::make_shared<PluginKernel>(device, calls_, std::move(handle));
   }
 
   const graft_provider calls_;
@@ -87,30 +144,35 @@ simd::Target target_of(const graft_provider& calls) {
 
 class GeneratedProvider final : public PluginProvider {
  public:
-  GeneratedProvider(Device& device, const graft_provider& calls, KernelCache& cache)
-      : PluginProvider(device, calls), target_(target_of(calls)), cache_(cache) {
+  GeneratedProvider(Device& device, const graft_provider& calls)
+      : PluginProvider(device, calls), target_(target_of(calls)) {
     salt_ = digest(sformat("{} {} {} {}", device.identity(), name,
                            calls.identity != nullptr ? calls.identity : "",
                            simd::with_prelude("", target_)));
   }
 
-  std::variant<Terms, Refusal> supports(const Node& node) const override {
+  Answer supports(const Region& region) const override {
+    Answer answer = PluginProvider::supports(region);
+    Offer* offer = std::get_if<Offer>(&answer);
+    if (offer == nullptr) return answer;
+    const Node& node = *region.anchor;
     if (std::string reason = simd::refusal(node); !reason.empty())
-      return Refusal{std::move(reason)};
-    const auto answer = PluginProvider::supports(node);
-    return std::holds_alternative<Refusal>(answer) ? answer : simd::terms(node, target_);
+      return Refusal{std::move(reason), node.is(Op::Kind::composite)};
+    offer->terms = simd::terms(node, target_);
+    return answer;
   }
 
   Recipe recipe(const Region& region) const override { return simd::generate(region, target_); }
 
-  std::shared_ptr<const Kernel> prepare(const Region& region, const Recipe& recipe) const override {
+  std::shared_ptr<const Kernel> prepare(const Region& region, const Recipe& recipe,
+                                        KernelCache& cache) const override {
     const std::string key = digest(salt_ + recipe.source);
     {
       const std::lock_guard lock(mutex_);
       if (auto kernel = alive_[key].lock()) return kernel;
     }
-    auto kernel = load(key);
-    if (!kernel) kernel = compile(region, recipe.source, key);
+    auto kernel = load(cache, key);
+    if (!kernel) kernel = compile(region, recipe.source, cache, key);
     const std::lock_guard lock(mutex_);
     std::erase_if(alive_, [](const auto& entry) { return entry.second.expired(); });
     alive_[key] = kernel;
@@ -118,30 +180,32 @@ class GeneratedProvider final : public PluginProvider {
   }
 
  private:
-  std::shared_ptr<const Kernel> load(const std::string& key) const {
+  std::shared_ptr<const Kernel> load(KernelCache& cache, const std::string& key) const {
     const std::optional<std::string> bytes =
-        calls_.load != nullptr ? cache_.find(key) : std::nullopt;
+        calls_.load != nullptr ? cache.find(key) : std::nullopt;
     graft_kernel* kernel = nullptr;
-    if (!bytes || calls_.load(device.handle(), bytes->data(), bytes->size(), &kernel) != GRAFT_OK)
+    if (!bytes ||
+        device.driver()->call(calls_.load, bytes->data(), bytes->size(), &kernel) != GRAFT_OK)
       return nullptr;
-    ++cache_.loaded;
-    return own(kernel);
+    ++cache.loaded;
+    return kernel_of(own(device.driver(), calls_, kernel));
   }
 
   std::shared_ptr<const Kernel> compile(const Region& region, const std::string& source,
-                                        const std::string& key) const {
-    graft_kernel* handle = build(region, simd::with_prelude(source, target_).c_str());
-    auto kernel = own(handle);
-    ++cache_.compiled;
+                                        KernelCache& cache, const std::string& key) const {
+    const std::shared_ptr<RegionView> shown = show(region);
+    shown->show_source(simd::with_prelude(source, target_));
+    const std::shared_ptr<graft_kernel> handle = build(shown);
+    ++cache.compiled;
     const void* bytes = nullptr;
     size_t count = 0;
-    if (calls_.save != nullptr && calls_.save(device.handle(), handle, &bytes, &count) == GRAFT_OK)
-      cache_.keep(key, {static_cast<const char*>(bytes), count});
-    return kernel;
+    if (calls_.save != nullptr &&
+        device.driver()->call(calls_.save, handle.get(), &bytes, &count) == GRAFT_OK)
+      cache.keep(key, {static_cast<const char*>(bytes), count});
+    return kernel_of(handle);
   }
 
   simd::Target target_;
-  KernelCache& cache_;
   std::string salt_;
   mutable ForkSafeMutex mutex_;
   mutable std::map<std::string, std::weak_ptr<const Kernel>> alive_;
@@ -149,13 +213,14 @@ class GeneratedProvider final : public PluginProvider {
 
 }  // namespace
 
-std::unique_ptr<Provider> plugin_provider(Device& device, const graft_provider& calls,
-                                          KernelCache& cache) {
+std::unique_ptr<Provider> plugin_provider(Device& device, const graft_provider& calls) {
   if (calls.name == nullptr || calls.prepare == nullptr || calls.launch == nullptr ||
       static_cast<unsigned>(calls.kind) > GRAFT_GRAPH)
     throw bad_input("each provider needs a name, a kind, `prepare` and `launch`");
-  if (calls.kind == GRAFT_GENERATED)
-    return std::make_unique<GeneratedProvider>(device, calls, cache);
+  if ((calls.habits & GRAFT_ALLOCATES_OUTPUTS) != 0 && device.space() == Space::host)
+    throw bad_input("the provider '{}' allocates its outputs, so its device cannot have `wrap`",
+                    calls.name);
+  if (calls.kind == GRAFT_GENERATED) return std::make_unique<GeneratedProvider>(device, calls);
   return std::make_unique<PluginProvider>(device, calls);
 }
 

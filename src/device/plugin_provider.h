@@ -3,12 +3,10 @@
 
 #include <memory>
 
-#include "device/kernel_cache.h"
 #include "device/provider.h"
 
 namespace graft {
 
-std::unique_ptr<Provider> plugin_provider(Device& device, const graft_provider& calls,
-                                          KernelCache& cache);
+std::unique_ptr<Provider> plugin_provider(Device& device, const graft_provider& calls);
 
 }  // namespace graft

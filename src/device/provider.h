@@ -12,44 +12,61 @@
 namespace graft {
 
 class Device;
+class KernelCache;
 
 class Kernel {
  public:
   virtual ~Kernel() = default;
   virtual void launch(const Region& region, const graft_launch& launch) const = 0;
+  /// The scratch memory that it needs for these sizes, beyond what its recipe says.
+  virtual int64_t workspace(const graft_region& /*sized*/) const { return 0; }
 };
 
 /// What a region's kernel is made from, and needs at each launch. Only a generated one has source.
 using Recipe = simd::Kernel;
 
+struct Offer {
+  Terms terms;
+  double cost = 1;  ///< See `graft_terms`.
+};
+
 struct Refusal {
   std::string reason;
+  /// Of a composite: that it would rather fuse the decomposition than leave the op to others.
+  bool wants_parts = false;
 };
+
+using Answer = std::variant<Offer, Refusal>;
 
 /// Its calls may come from any thread.
 class Provider {
  public:
-  Provider(Device& device, std::string name, graft_provider_kind kind)
-      : device(device), name(std::move(name)), kind(kind) {}
+  Provider(Device& device, std::string name, graft_provider_kind kind, uint32_t habits = 0)
+      : device(device), name(std::move(name)), kind(kind), habits_(habits) {}
   virtual ~Provider() = default;
 
-  virtual std::variant<Terms, Refusal> supports(const Node& node) const = 0;
+  /// The region is one node, or one with its epilogue.
+  virtual Answer supports(const Region& region) const = 0;
   virtual Recipe recipe(const Region& /*region*/) const { return {}; }
-  /// Regions with the same source may share the kernel.
-  virtual std::shared_ptr<const Kernel> prepare(const Region& region,
-                                                const Recipe& recipe) const = 0;
+  /// Regions with the same source may share the kernel. Fails after `patience()` seconds.
+  virtual std::shared_ptr<const Kernel> prepare(const Region& region, const Recipe& recipe,
+                                                KernelCache& cache) const = 0;
   /// Whether a launch needs the region with its sizes.
   virtual bool needs_view() const { return false; }
 
   bool fuses() const { return kind == GRAFT_GENERATED; }
+  /// One of the habits in plugin.h.
+  bool has(uint32_t habit) const { return (habits_ & habit) != 0; }
+  double patience() const;
   /// As the `provider` option spells it.
-  std::string_view kind_name() const {
-    return kind == GRAFT_LIBRARY ? "library" : kind == GRAFT_GENERATED ? "generated" : "graph";
-  }
+  std::string_view kind_name() const;
 
   Device& device;
   const std::string name;
   const graft_provider_kind kind;
+
+ private:
+  const uint32_t habits_;
 };
 
 }  // namespace graft

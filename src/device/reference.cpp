@@ -32,11 +32,11 @@ class Reference final : public Provider {
  public:
   explicit Reference(Device& device) : Provider(device, "reference", GRAFT_LIBRARY) {}
 
-  std::variant<Terms, Refusal> supports(const Node& node) const override {
-    if (node.op->evaluate == nullptr) return Refusal{"it is not a primitive"};
-    return Terms();
+  Answer supports(const Region& region) const override {
+    if (region.anchor->op->evaluate == nullptr) return Refusal{"it is not a primitive"};
+    return Offer();
   }
-  std::shared_ptr<const Kernel> prepare(const Region&, const Recipe&) const override {
+  std::shared_ptr<const Kernel> prepare(const Region&, const Recipe&, KernelCache&) const override {
     return std::make_shared<Evaluation>();
   }
 };

@@ -25,6 +25,16 @@ RegionView::RegionView(const Region& region, std::optional<std::span<const int64
   view.nodes = node_list_.data();
   view.value_count = values_.size();
   view.values = values_.data();
+  for (const Value weight : region.weights) by_id_.at(weight.id()).weight = fingerprint(weight) | 1;
+}
+
+void RegionView::show_weights(const Region& region) {
+  const Folded shared = fold_shared(region.weights);
+  for (const Value weight : region.weights) {
+    weights_.emplace_back(weight.dtype(), evaluate(weight.type().stored_shape()));
+    fold(weight, weights_.back(), shared);
+    by_id_.at(weight.id()).constant = weights_.back().data();
+  }
 }
 
 Ints RegionView::bound(const Shape& shape) const {
@@ -78,13 +88,17 @@ graft_attribute RegionView::describe(std::string_view name, const Attr& attr) {
   if (const auto* list = std::get_if<Ints>(&attr)) numbers = *list;
   if (const auto* shape = std::get_if<Shape>(&attr)) numbers = bound(*shape);
   const auto* real = std::get_if<double>(&attr);
-  return {name.data(), numbers.size(), keep(numbers), real != nullptr ? *real : 0};
+  const auto* text = std::get_if<std::string>(&attr);
+  return {name.data(), numbers.size(), keep(numbers), real != nullptr ? *real : 0,
+          text != nullptr ? keep(*text) : nullptr};
 }
 
-Region region_of(const Node& node) {
+Region region_of(const Node& node, const std::vector<Known>& known) {
   Region region{.nodes = {&node}, .outputs = node.results(), .anchor = &node};
   for (const Value operand : node.operands)
     if (std::ranges::count(region.inputs, operand) == 0) region.inputs.push_back(operand);
+  for (const Value input : region.inputs)
+    if (known[input.id()] == Known::ahead) region.weights.push_back(input);
   return region;
 }
 

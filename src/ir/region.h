@@ -18,6 +18,7 @@ struct Region {
 
   std::vector<const Node*> nodes;  ///< In the graph's order.
   Values inputs, outputs;
+  Values weights;  ///< Those of the inputs that are the same in every run.
 
   /// The matmul, convolution, attention or first reduction; failing that, the spine's first node.
   const Node* anchor = nullptr;

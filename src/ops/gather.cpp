@@ -6,6 +6,7 @@
 #include "ops/check.h"
 #include "ops/define.h"
 #include "ops/movement.h"
+#include "ops/serial.h"
 
 namespace graft {
 namespace {
@@ -50,6 +51,8 @@ struct GatherOp : Gather {
 }  // namespace
 
 const Op Gather::op = define<GatherOp>("gather", Op::Kind::gather, "axis");
+
+bool picks_by_index(const Node& node) { return node.is(Gather::op) || node.is(Scatter::op); }
 
 Error out_of_range(const Size& index, const Size& size) {
   return bad_input("the index {} is out of range for an axis of size {}", index, size)

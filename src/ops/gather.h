@@ -12,6 +12,8 @@ struct Gather {
   int64_t axis;
 };
 
+/// Whether a bad index can fail the node.
+bool picks_by_index(const Node& node);
 Error out_of_range(const Size& index, const Size& size);
 
 Value gather(Value x, Value indices, int64_t axis);

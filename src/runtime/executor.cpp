@@ -4,195 +4,233 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "device/deadline.h"
+#include "device/resident.h"
 #include "ops/gather.h"
+#include "runtime/dispatch.h"
 
 namespace graft {
-
-Binding::Binding(std::shared_ptr<const Program> compiled, Ints values)
-    : program(std::move(compiled)),
-      symbols(std::move(values)),
-      memory(plan_memory(*program, symbols)) {
-  for (const Step& step : program->steps) {
-    StepSizes& sizes = steps.emplace_back();
-    if (step.provider == nullptr) {
-      sizes.amount = step.bytes.evaluate(symbols);
-    } else if (std::ranges::any_of(step.region.outputs, [&](Value output) {
-                 return count_of(evaluate(output.shape(), symbols)) > 0;
-               })) {
-      sizes.amount = step.recipe.tasks.evaluate(symbols);
-      if (step.provider->needs_view())
-        sizes.view = std::make_unique<RegionView>(step.region, symbols);
-    }
-  }
-  for (const Output& output : program->graph.outputs)
-    output_shapes.push_back(evaluate(output.value.shape(), symbols));
-}
-
-struct Executor::Lease {
-  std::map<const Device*, std::pair<Buffer, int64_t>> arenas;  ///< Each with its size.
-  std::map<const Device*, std::shared_ptr<graft_stream>> streams;
-};
-
 namespace {
 
 class Run {
  public:
-  Run(const Binding& binding, Executor::Lease& lease, std::span<const Tensor> inputs)
-      : binding_(binding), program_(*binding.program), lease_(lease) {
+  Run(const Binding& binding, std::span<const Tensor> inputs, const RunMode& mode)
+      : binding_(binding),
+        program_(*binding.program),
+        device_(*program_.device),
+        mode_(mode),
+        places_(program_.slots.size()),
+        spared_(program_.steps.size()),
+        outputs_(program_.departures.size()),
+        dispatch_(device_) {
+    dispatch_.hold(binding.program);
     for (const auto& [space, bytes] : binding.memory.arena_bytes)
-      if (auto& arena = lease.arenas[space]; arena.second < bytes) {
-        arena = {};
-        arena = {allocate(space, bytes), bytes};
-      }
-    for (size_t i = 0; i < binding.output_shapes.size(); ++i)
-      outputs.emplace_back(program_.graph.outputs[i].value.dtype(), binding.output_shapes[i]);
-    places_.reserve(program_.slots.size());
-    for (const Slot& slot : program_.slots) places_.push_back(locate(slot, inputs));
-  }
-  Run(const Run&) = delete;
-  Run& operator=(const Run&) = delete;
-  /// After a failure, a device may still be using memory that is about to be freed.
-  ~Run() {
-    try {
-      finish();
-    } catch (const Error&) {
-      // The first failure is the one to report.
-    }
+      dispatch_.hold(
+          (arenas_[space] = device_.memory(space).take(bytes, Allocator::Use::run)).owner);
+    for (size_t slot = 0; slot < places_.size(); ++slot) places_[slot] = locate(slot, inputs);
+    for (size_t port = 0; port < inputs.size(); ++port) welcome(inputs[port], port);
+    for (const Passage& departure : program_.departures)
+      if (stays(departure)) retain(departure);
   }
 
-  void step(size_t i) {
-    const Step& step = program_.steps[i];
-    const Binding::StepSizes& sizes = binding_.steps[i];
-    if (sizes.amount == 0) return;
-    if (step.provider == nullptr) return copy(step.slots[0], step.slots[1], sizes.amount);
-    try {
-      launch(step, sizes);
-    } catch (const Error& error) {
-      throw error.at(step.region.anchor->label());
+  Outcome run() {
+    const std::optional<double>& limit = device_.driver()->timeout;
+    const Deadline deadline(limit.value_or(0));
+    for (size_t i = 0; i < program_.steps.size(); ++i) {
+      if (limit && deadline.has_passed())
+        throw failure("the run did not end within the timeout of {} s", *limit);
+      const Step& step = program_.steps[i];
+      for (const size_t awaited : step.waits) dispatch_.wait(step.lane, fences_.at(awaited));
+      if (binding_.steps[i].amount > 0 && !spared_[i]) carry_out(i);
+      if (step.is_awaited) fences_[i] = dispatch_.record(step.lane);
     }
-  }
 
-  void check_statuses() {
-    finish();
-    for (const Step* step : checked_) {
-      Status status{};
-      if (const Device* space = program_.slots[step->status].space) {
-        space->download(nullptr, &status, address(*space, step->status), sizeof status);
-      } else {
-        std::memcpy(&status, host(step->status), sizeof status);
-      }
-      if (status.site != 0)
-        throw out_of_range(status.index, status.size)
-            .at(step->recipe.checked.at(status.site - 1)->label());
-    }
+    const Fence computed = results_.empty() ? Fence() : dispatch_.record(Lane::compute);
+    for (size_t port = 0; port < outputs_.size(); ++port)
+      if (const Passage& departure = program_.departures[port]; stays(departure))
+        outputs_[port] = {program_.graph.outputs[port].value.dtype(), binding_.output_shapes[port],
+                          std::make_shared<DeviceElements>(device_.shared_from_this(),
+                                                           result(departure.slot), computed)};
+    must_finish_ ? dispatch_.finish() : dispatch_.leave();
+    check_statuses();
+    return {std::move(outputs_), std::move(spared_)};
   }
-
-  std::vector<Tensor> outputs;
 
  private:
   struct Place {
-    void* memory;
+    void* memory = nullptr;
     uint64_t offset = 0;
   };
 
-  Place locate(const Slot& slot, std::span<const Tensor> inputs) const {
-    if (slot.kind == Slot::Kind::input) return {inputs[slot.port].data()};
-    if (slot.kind == Slot::Kind::output) return {outputs[slot.port].data()};
+  bool stays(const Passage& departure) const {
+    return mode_.outputs_stay && departure.slot != Step::none;
+  }
+
+  Place locate(size_t id, std::span<const Tensor> inputs) {
+    const Slot& slot = program_.slots[id];
     if (slot.kind == Slot::Kind::weight) return {slot.weight->memory, slot.weight->offset};
-    return {lease_.arenas[slot.space].first.memory,
-            static_cast<uint64_t>(binding_.memory.offsets[places_.size()])};
+    if (slot.kind == Slot::Kind::input) {
+      const Tensor& input = inputs[slot.port];
+      if (input.resident() == nullptr) return {input.data()};
+      if (elements_on(device_, input) != nullptr && !program_.arrivals[slot.port].host_reads)
+        return {};
+      const Tensor downloaded = input.to_host();
+      dispatch_.hold(downloaded.owner());
+      return {downloaded.data()};
+    }
+    if (slot.kind == Slot::Kind::output) {
+      if (stays(program_.departures[slot.port])) return {};
+      outputs_[slot.port] = {slot.value.dtype(), binding_.output_shapes[slot.port]};
+      dispatch_.hold(outputs_[slot.port].owner());
+      must_finish_ = true;
+      return {outputs_[slot.port].data()};
+    }
+    return {arenas_[slot.space].memory, static_cast<uint64_t>(binding_.memory.offsets[id])};
+  }
+
+  void spare(const Passage& passage) {
+    for (const size_t step : passage.steps) spared_[step] = true;
+  }
+
+  /// An input that is on the device already is used where it lies.
+  void welcome(const Tensor& input, size_t port) {
+    const Passage& arrival = program_.arrivals[port];
+    if (arrival.slot == Step::none) return;
+    const DeviceElements* elements = elements_on(device_, input);
+    if (elements == nullptr && device_.staging() == Space::pinned) return;
+    dispatch_.hold(elements != nullptr ? elements->buffer.owner : input.owner());
+    // The caller may change its own memory as soon as the call returns.
+    must_finish_ |= elements == nullptr || elements->is_lent;
+    if (elements == nullptr) return;
+    spare(arrival);
+    places_[arrival.slot] = {elements->buffer.memory, elements->buffer.offset};
+    dispatch_.wait(Lane::compute, elements->written);
+  }
+
+  void retain(const Passage& departure) {
+    spare(departure);
+    if (program_.slots[departure.slot].kind != Slot::Kind::provided) result(departure.slot);
+  }
+
+  void settle_at(int slot, const Buffer& buffer) {
+    results_[slot] = buffer;
+    places_[slot] = {buffer.memory};
+    dispatch_.hold(buffer.owner);
+  }
+
+  /// Gives the slot memory that outlives the run, unless it has some.
+  const Buffer& result(int slot) {
+    if (!results_.contains(slot))
+      settle_at(
+          slot,
+          device_.memory(Space::device).take(binding_.slot_bytes[slot], Allocator::Use::result));
+    return results_[slot];
   }
 
   char* host(int slot) const {
     return static_cast<char*>(places_[slot].memory) + places_[slot].offset;
   }
-  graft_buffer address(const Device& device, int slot) const {
+  graft_buffer address(const Device& device, int slot, uint64_t offset = 0) const {
     return slot == Step::none ? graft_buffer{}
-                              : device.address(places_[slot].memory, places_[slot].offset);
+                              : device.address(places_[slot].memory, places_[slot].offset + offset);
   }
 
-  graft_stream* stream(const Device& device) {
-    const auto found = lease_.streams.find(&device);
-    if (found != lease_.streams.end()) return found->second.get();
-    return (lease_.streams[&device] = device.create_stream()).get();
+  void carry_out(size_t i) {
+    const Step& step = program_.steps[i];
+    if (mode_.observer) mode_.observer(i);
+    if (step.provider == nullptr) return copy(step, binding_.steps[i].amount);
+    try {
+      launch(step, binding_.steps[i]);
+    } catch (const Error& error) {
+      throw error.at(step.region.anchor->label());
+    }
   }
 
-  void finish() {
-    for (const auto& [device, stream] : lease_.streams) device->finish(stream.get());
-  }
-
-  void copy(int from, int to, int64_t bytes) {
-    if (const Device* target = program_.slots[to].space) {
-      target->upload(stream(*target), address(*target, to), host(from), bytes);
-    } else if (const Device* source = program_.slots[from].space) {
-      source->download(stream(*source), host(to), address(*source, from), bytes);
-      source->finish(stream(*source));
+  void copy(const Step& step, int64_t bytes) {
+    const int from = step.slots[0];
+    const int to = step.slots[1];
+    if (step.lane == Lane::upload) {
+      device_.upload(dispatch_.stream(step.lane), address(device_, to), host(from), bytes);
+    } else if (step.lane == Lane::download) {
+      device_.download(dispatch_.stream(step.lane), host(to), address(device_, from), bytes);
     } else {
       std::memcpy(host(to), host(from), bytes);
     }
   }
 
   void launch(const Step& step, const Binding::StepSizes& sizes) {
-    Device& device = step.provider->device;
-    graft_stream* queue = device.space() != nullptr ? stream(device) : nullptr;
-    if (step.status != Step::none) {
-      static constexpr Status clear{};
-      if (device.space() == nullptr) std::memcpy(host(step.status), &clear, sizeof clear);
-      if (device.space() != nullptr)
-        device.upload(queue, address(device, step.status), &clear, sizeof clear);
-      checked_.push_back(&step);
-    }
+    const Device& device = step.provider->device;
+    const size_t inputs = step.region.inputs.size();
+    const bool allocates = step.provider->has(GRAFT_ALLOCATES_OUTPUTS);
+    std::vector<graft_memory*> allocated(allocates ? step.region.outputs.size() : 0);
     buffers_.clear();
-    for (const int slot : step.slots) buffers_.push_back(address(device, slot));
-    step.kernel->launch(step.region,
-                        {.size = sizeof(graft_launch),
-                         .stream = queue,
-                         .buffer_count = buffers_.size(),
-                         .buffers = buffers_.data(),
-                         .region = sizes.view ? &sizes.view->view : nullptr,
-                         .symbol_count = binding_.symbols.size(),
-                         .symbols = binding_.symbols.data(),
-                         .tasks = sizes.amount,
-                         .scratch = address(device, step.scratch),
-                         .scratch_bytes = static_cast<uint64_t>(step.recipe.scratch_bytes),
-                         .status = address(device, step.status)});
+    for (const int slot : step.slots)
+      buffers_.push_back(
+          address(device, allocates && buffers_.size() >= inputs ? Step::none : slot));
+    if (step.status != Step::none) checked_.push_back(&step);
+    must_finish_ |= step.status != Step::none;
+    step.kernel->launch(
+        step.region,
+        {.size = sizeof(graft_launch),
+         .stream = dispatch_.stream(step.lane),
+         .buffer_count = buffers_.size(),
+         .buffers = buffers_.data(),
+         .region = sizes.view ? &sizes.view->view : nullptr,
+         .symbol_count = binding_.symbols.size(),
+         .symbols = binding_.symbols.data(),
+         .tasks = sizes.amount,
+         .scratch = address(device, sizes.scratch_bytes > 0 ? step.scratch : Step::none),
+         .scratch_bytes = static_cast<uint64_t>(sizes.scratch_bytes),
+         .status = address(device, step.status, step.status_offset),
+         .allocated = allocated.data()});
+    if (allocates) adopt(std::span(step.slots).subspan(inputs), allocated);
+  }
+
+  void adopt(std::span<const int> slots, const std::vector<graft_memory*>& allocated) {
+    // All are held before any is counted, which may fail while the kernel is running.
+    std::vector<Allocator::Memory> owned;
+    for (graft_memory* memory : allocated)
+      dispatch_.hold(owned.emplace_back(memory != nullptr ? device_.own(memory) : nullptr));
+    for (size_t i = 0; i < slots.size(); ++i) {
+      const int64_t bytes = binding_.slot_bytes[slots[i]];
+      if (!owned[i] && bytes > 0) throw failure("its provider did not allocate output {}", i);
+      if (owned[i]) settle_at(slots[i], device_.memory(Space::device).adopt(owned[i], bytes));
+    }
+  }
+
+  void check_statuses() const {
+    for (const Step* step : checked_) {
+      const int slot = step->lane == Lane::host ? program_.host_statuses : program_.device_statuses;
+      Status status{};
+      std::memcpy(&status, host(slot) + step->status_offset, sizeof status);
+      if (status.site == 0) continue;
+      const std::vector<const Node*>& picking = step->recipe.checked;
+      const bool is_known = status.site > 0 && status.site <= std::ssize(picking);
+      throw out_of_range(status.index, status.size)
+          .at((is_known ? picking[status.site - 1] : step->region.anchor)->label());
+    }
   }
 
   const Binding& binding_;
   const Program& program_;
-  Executor::Lease& lease_;
-  std::vector<Place> places_;
+  Device& device_;
+  const RunMode& mode_;
+  std::vector<Place> places_;  ///< By slot.
+  std::vector<bool> spared_;   ///< By step.
+  std::map<Space, Buffer> arenas_;
+  std::map<int, Buffer> results_;   ///< By slot.
+  std::map<size_t, Fence> fences_;  ///< By step.
   std::vector<graft_buffer> buffers_;
   std::vector<const Step*> checked_;
+  std::vector<Tensor> outputs_;
+  bool must_finish_ = false;
+  Dispatch dispatch_;
 };
 
 }  // namespace
 
-Executor::Executor() = default;
-Executor::~Executor() = default;
-
-std::vector<Tensor> Executor::run(const Binding& binding, std::span<const Tensor> inputs,
-                                  const Observer& observer) {
-  std::unique_ptr<Lease> lease;
-  if (const std::lock_guard lock(mutex_); !idle_.empty()) {
-    lease = std::move(idle_.back());
-    idle_.pop_back();
-  }
-  if (!lease) lease = std::make_unique<Lease>();
-
-  std::vector<Tensor> outputs;
-  {
-    Run run(binding, *lease, inputs);
-    for (size_t i = 0; i < binding.steps.size(); ++i) {
-      if (observer) observer(i);
-      run.step(i);
-    }
-    run.check_statuses();
-    outputs = std::move(run.outputs);
-  }
-  const std::lock_guard lock(mutex_);
-  idle_.push_back(std::move(lease));
-  return outputs;
+Outcome execute(const Binding& binding, std::span<const Tensor> inputs, const RunMode& mode) {
+  return Run(binding, inputs, mode).run();
 }
 
 }  // namespace graft

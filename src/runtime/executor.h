@@ -1,52 +1,27 @@
-// Running a Program.
+// Running a Program. Many threads may do so at once: each leases the memory and streams it needs.
 #pragma once
 
 #include <functional>
-#include <list>
-#include <memory>
 #include <span>
 
-#include "base/fork.h"
-#include "compile/memory_plan.h"
-#include "compile/program.h"
-#include "device/region_view.h"
+#include "runtime/binding.h"
 
 namespace graft {
 
-/// A Program's sizes, worked out for one set of symbols.
-struct Binding {
-  Binding(std::shared_ptr<const Program> program, Ints symbols);
-
-  struct StepSizes {
-    int64_t amount = 0;  ///< Tasks to launch, or bytes to copy. With none, the step is skipped.
-    std::unique_ptr<RegionView> view;
-  };
-
-  std::shared_ptr<const Program> program;
-  Ints symbols;
-  MemoryPlan memory;
-  std::vector<StepSizes> steps;
-  std::vector<Ints> output_shapes;
+struct RunMode {
+  /// Outputs that the device computes stay there, and the call may return before they are ready.
+  bool outputs_stay = false;
+  /// Is called before each step that has work to do.
+  std::function<void(size_t step)> observer;
 };
 
-/// Many threads may run at once: each leases the memory and streams that it needs.
-class Executor {
- public:
-  /// Is called before each step.
-  using Observer = std::function<void(size_t step)>;
-
-  Executor();
-  ~Executor();
-
-  /// The inputs are in the order of the graph's, and aligned to their elements.
-  std::vector<Tensor> run(const Binding& binding, std::span<const Tensor> inputs,
-                          const Observer& observer = {});
-
-  struct Lease;
-
- private:
-  ForkSafeMutex mutex_;
-  std::vector<std::unique_ptr<Lease>> idle_;
+struct Outcome {
+  std::vector<Tensor> outputs;
+  std::vector<bool> spared;  ///< By step: the copies that tensors on the device made needless.
 };
+
+/// The inputs are in the order of the graph's, and aligned to their elements. They may lie on any
+/// device.
+Outcome execute(const Binding& binding, std::span<const Tensor> inputs, const RunMode& mode = {});
 
 }  // namespace graft

@@ -175,6 +175,10 @@ uint64_t hash_of(const Entry& entry) {
   return hash;
 }
 
+void bring_to_host(Datum& datum) {
+  if (Tensor* tensor = std::get_if<Tensor>(&datum)) *tensor = tensor->to_host();
+}
+
 Data fetch(const std::vector<Exit::Source>& sources, const Data& slots,
            std::span<const Tensor> outputs) {
   Data data;
@@ -186,7 +190,7 @@ Data fetch(const std::vector<Exit::Source>& sources, const Data& slots,
     if (source.kind != Kind::sequence) continue;
     const Sequence sequence = std::make_shared<std::vector<Tensor>>();
     for (const Datum& element : fetch(source.elements, slots, outputs))
-      sequence->push_back(std::get<Tensor>(element));
+      sequence->push_back(std::get<Tensor>(element).to_host());
     data.emplace_back(sequence);
   }
   return data;
@@ -209,8 +213,11 @@ Exit::Exit(Graph& graph, const std::vector<size_t>& inputs, const Pause& pause) 
 
 Frame Exit::follow(Data old_slots, const Ints& old_symbols, std::span<const Tensor> outputs) const {
   Frame frame{fetch(slots, old_slots, outputs), evaluate(symbols, old_symbols)};
+  for (size_t i = 0; i < slots.size(); ++i)
+    if (next->slots[i].role == Role::revealed) bring_to_host(frame.slots[i]);
   if (!call) return frame;
   Data given = fetch(arguments, old_slots, outputs);
+  std::ranges::for_each(given, bring_to_host);
   old_slots.clear();  // The call may change a sequence that nothing else refers to.
   try {
     frame.slots.push_back(call->function(call->attributes, std::move(given)));

@@ -24,7 +24,8 @@ void check_fits(const Port& port, const Tensor& tensor) {
         .remedy(std::string(advice));
   };
   if (tensor.dtype() != port.dtype) refuse(sformat("convert it to {}", port.dtype));
-  if (tensor.data() == nullptr && tensor.count() > 0) refuse("give it elements: its data is null");
+  if (tensor.data() == nullptr && tensor.resident() == nullptr && tensor.count() > 0)
+    refuse("give it elements: its data is null");
   if (!port.ranked) return;
   if (tensor.shape().size() != port.shape.size())
     refuse(sformat("give it {} axes", port.shape.size()));

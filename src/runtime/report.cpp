@@ -9,14 +9,16 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-Json report(const Binding& binding) {
+Json report(const Performance& performance) {
+  const Binding& binding = *performance.binding;
   const Program& program = *binding.program;
   Json steps = Json::array();
   int64_t transfers = 0;
   int64_t conversions = 0;
   for (const Step& step : program.steps) {
     if (step.provider == nullptr) {
-      transfers += program.slots[step.slots[0]].space != program.slots[step.slots[1]].space ? 1 : 0;
+      transfers +=
+          step.lane != Lane::host && !performance.spared[&step - program.steps.data()] ? 1 : 0;
       continue;
     }
     Json ops = Json::array();
@@ -36,11 +38,12 @@ Json report(const Binding& binding) {
                      {"provider", step.provider->name},
                      {"ops", ops},
                      {"origins", names},
+                     {"reason", step.reason},
                      {"outputs", outputs}});
   }
 
   Json fallbacks = Json::array();
-  for (const auto& [node, op, device, reason] : program.fallbacks)
+  for (const auto& [node, op, device, reason, exile] : program.fallbacks)
     fallbacks.push_back({{"node", node}, {"op", op}, {"device", device}, {"reason", reason}});
   int64_t peak_bytes = 0;
   for (const auto& [space, bytes] : binding.memory.arena_bytes) peak_bytes += bytes;
@@ -57,10 +60,10 @@ Json report(const Binding& binding) {
 
 }  // namespace
 
-std::string report(const Bindings& bindings) {
-  Json all = report(*bindings.front());
-  for (const auto& binding : std::span(bindings).subspan(1)) {
-    const Json more = report(*binding);
+std::string report(const std::vector<Performance>& run) {
+  Json all = report(run.front());
+  for (const Performance& performance : std::span(run).subspan(1)) {
+    const Json more = report(performance);
     for (const char* list : {"steps", "fallbacks"})
       all[list].insert(all[list].end(), more[list].begin(), more[list].end());
     for (const char* count : {"transfers", "conversions"})

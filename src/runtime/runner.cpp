@@ -60,8 +60,8 @@ Runner::Bound Runner::compile(const std::shared_ptr<const Entry>& entry, const F
   return find(*entry, arrival).value();
 }
 
-std::vector<Tensor> Runner::run_stages(Frame frame, const Executor::Observer& observer) {
-  Bindings bindings;
+std::vector<Tensor> Runner::run_stages(Frame frame, const RunMode& mode) {
+  std::vector<Performance> performances;
   std::set<const Program*> seen;
   for (std::shared_ptr<const Entry> entry = start_;;) {
     const Arrival arrival(*entry, frame);
@@ -70,14 +70,16 @@ std::vector<Tensor> Runner::run_stages(Frame frame, const Executor::Observer& ob
     const Stage& stage = bound->compiled->stage;
     std::vector<Tensor> outputs;
     if (const auto& binding = bound->binding) {
-      if (seen.insert(binding->program.get()).second) bindings.push_back(binding);
       std::vector<Tensor> inputs;
       for (const size_t slot : stage.inputs) inputs.push_back(std::get<Tensor>(frame.slots[slot]));
-      outputs = executor_.run(*binding, inputs, observer);
+      Outcome outcome = execute(*binding, inputs, {mode.outputs_stay || stage.exit, mode.observer});
+      outputs = std::move(outcome.outputs);
+      if (seen.insert(binding->program.get()).second)
+        performances.push_back({binding, std::move(outcome.spared)});
     }
     if (!stage.exit) {
       const std::lock_guard lock(mutex_);
-      last_run_ = std::move(bindings);
+      last_run_ = std::move(performances);
       return outputs;
     }
     frame = stage.exit->follow(std::move(frame.slots), arrival.symbols, outputs);
@@ -85,13 +87,15 @@ std::vector<Tensor> Runner::run_stages(Frame frame, const Executor::Observer& ob
   }
 }
 
-std::vector<Tensor> Runner::run(const std::map<std::string, Tensor>& given,
-                                const Executor::Observer& observer) {
+std::vector<Tensor> Runner::run(const std::map<std::string, Tensor>& given, const RunMode& mode) {
   try {
     const std::vector<Tensor> inputs = checked_inputs(model_->inputs, given);
     model_->check_unchanged();
-    std::vector<Tensor> outputs = run_stages({Data(inputs.begin(), inputs.end())}, observer);
-    ++runs_;
+    std::vector<Tensor> outputs = run_stages({Data(inputs.begin(), inputs.end())}, mode);
+    if (runs_++ == 0) {
+      const std::lock_guard compiling(compiling_);
+      compiler_.wishes().warn_of_unknown_names();
+    }
     return outputs;
   } catch (const Error& error) {
     throw error.at(model_->name);
@@ -100,16 +104,19 @@ std::vector<Tensor> Runner::run(const std::map<std::string, Tensor>& given,
   }
 }
 
-Bindings Runner::last_run() const {
+std::vector<Performance> Runner::last_run() const {
   const std::lock_guard lock(mutex_);
   return last_run_;
 }
 
 std::map<std::string, int64_t> Runner::stats() const {
+  const Allocator& memory = device().memory(device().space());
   return {{"kernels_compiled", compiler_.cache().compiled},
           {"kernels_cached", compiler_.cache().loaded},
           {"programs", programs_compiled_},
-          {"runs", runs_}};
+          {"runs", runs_},
+          {"device_bytes", memory.held()},
+          {"peak_device_bytes", memory.peak()}};
 }
 
 }  // namespace graft

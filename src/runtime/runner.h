@@ -12,17 +12,21 @@
 
 namespace graft {
 
-using Bindings = std::vector<std::shared_ptr<const Binding>>;
+/// How a Program ran.
+struct Performance {
+  std::shared_ptr<const Binding> binding;
+  std::vector<bool> spared;  ///< See `Outcome`.
+};
 
 class Runner {
  public:
   Runner(std::unique_ptr<Model> model, const Settings& settings);
 
   const Model& model() const { return *model_; }
-  std::vector<Tensor> run(const std::map<std::string, Tensor>& given,
-                          const Executor::Observer& observer = {});
-  /// Each Program of the last run, in order, as it was first bound. Empty before the first run.
-  Bindings last_run() const;
+  Device& device() const { return compiler_.device(); }
+  std::vector<Tensor> run(const std::map<std::string, Tensor>& given, const RunMode& mode = {});
+  /// Each Program of the last run, in order, as it first ran. Empty before the first run.
+  std::vector<Performance> last_run() const;
   std::map<std::string, int64_t> stats() const;
 
  private:
@@ -40,7 +44,7 @@ class Runner {
     std::deque<std::pair<Arrival, Bound>> bound;
   };
 
-  std::vector<Tensor> run_stages(Frame frame, const Executor::Observer& observer);
+  std::vector<Tensor> run_stages(Frame frame, const RunMode& mode);
   std::optional<Bound> find(const Entry& entry, const Arrival& arrival);
   Bound compile(const std::shared_ptr<const Entry>& entry, const Frame& frame,
                 const Arrival& arrival);
@@ -48,12 +52,12 @@ class Runner {
   std::unique_ptr<Model> model_;
   std::shared_ptr<const Entry> start_;
   Compiler compiler_;
-  Executor executor_;
+
   /// Held while compiling, which leaves other threads free to run what is compiled.
   ForkSafeMutex compiling_;
   mutable ForkSafeMutex mutex_;
   std::map<size_t, Versions> versions_;
-  Bindings last_run_;
+  std::vector<Performance> last_run_;
   std::atomic<int64_t> programs_compiled_ = 0, runs_ = 0;
 };
 

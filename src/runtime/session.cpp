@@ -1,5 +1,6 @@
 // The public API, over the Runner.
 #include "base/error.h"
+#include "device/resident.h"
 #include "graft/graft.h"
 #include "runtime/report.h"
 #include "runtime/runner.h"
@@ -30,11 +31,23 @@ std::vector<Tensor> Session::run(const std::map<std::string, Tensor>& inputs) co
   return engine_->run(inputs);
 }
 
+std::vector<Tensor> Session::run_on_device(const std::map<std::string, Tensor>& inputs) const {
+  return engine_->run(inputs, {.outputs_stay = true});
+}
+
+Tensor Session::to_device(const Tensor& tensor) const {
+  return graft::to_device(engine_->device(), tensor);
+}
+
+Tensor Session::borrow(DType dtype, std::vector<int64_t> shape, const Resident::Address& address,
+                       std::shared_ptr<const void> owner) const {
+  return graft::borrow(engine_->device(), dtype, std::move(shape), address, std::move(owner));
+}
+
 std::string Session::explain() const {
-  const Bindings bindings = engine_->last_run();
-  if (bindings.empty())
-    throw bad_input("there is nothing to explain yet").remedy("run the model first");
-  return report(bindings);
+  const std::vector<Performance> run = engine_->last_run();
+  if (run.empty()) throw bad_input("there is nothing to explain yet").remedy("run the model first");
+  return report(run);
 }
 
 std::map<std::string, int64_t> Session::stats() const { return engine_->stats(); }

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/hash.h"
 #include "ops/elementwise.h"
 #include "ops/evaluate.h"
 #include "ops/movement.h"
@@ -90,6 +91,8 @@ void judge_new_nodes(const Graph& graph, std::vector<Known>& known) {
   for (; node != graph.nodes().end(); ++node)
     known.insert(known.end(), node->types.size(), judge(*node, known));
 }
+
+uint64_t fingerprint(Value value) { return hash_mix(value->hash, value.index()); }
 
 std::vector<Tensor> ingredients(const Values& values) {
   std::vector<Tensor> tensors;

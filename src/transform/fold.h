@@ -20,6 +20,9 @@ Known judge(const Node& node, const std::vector<Known>& known);
 /// Extends `known` to every value of `graph`.
 void judge_new_nodes(const Graph& graph, std::vector<Known>& known);
 
+/// The same for equal constant expressions, in any graph, while their ingredients live.
+uint64_t fingerprint(Value value);
+
 /// By value id.
 using Folded = std::map<int, Tensor>;
 

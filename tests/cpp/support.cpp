@@ -45,7 +45,7 @@ Compiled::Compiled(const Graph& graph, const Settings& settings, Rules rules)
 }
 
 Tensors Compiled::run(const Tensors& inputs, const Ints& symbols) {
-  return executor_.run(Binding(program, symbols), inputs);
+  return execute(Binding(program, symbols), inputs).outputs;
 }
 
 testing::AssertionResult agree(const Tensors& actual, const Tensors& expected, double tolerance) {

@@ -32,9 +32,6 @@ class Compiled {
 
   Compiler compiler;
   std::shared_ptr<const Program> program;
-
- private:
-  Executor executor_;
 };
 
 /// Floats may differ by `tolerance` of the largest finite expected value, or of 1 if that is more.

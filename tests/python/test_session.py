@@ -11,7 +11,6 @@ import onnxruntime
 import pytest
 
 import graft
-from graft._arrays import to_tensor
 from helpers import (
     CLASSIFIER,
     ONNX_TYPES,
@@ -112,10 +111,10 @@ def test_every_type_goes_in_and_out(dtype):
         assert np.array_equal(y, given)
 
 
-def test_only_awkward_inputs_are_copied():
+def test_only_awkward_inputs_are_copied(classifier):
     def is_borrowed(array):
         before = sys.getrefcount(array)
-        held = to_tensor("x", array)
+        held = graft.Session(classifier).to_device(array)
         return held and sys.getrefcount(array) > before
 
     assert is_borrowed(X) and is_borrowed(ARRAYS["read-only"])

@@ -1,0 +1,98 @@
+#include "compile/placer.h"
+
+#include <cmath>
+
+#include "base/error.h"
+#include "base/hash.h"
+#include "device/region_view.h"
+#include "ops/elementwise.h"
+
+namespace graft {
+namespace {
+
+/// A node keeps its provider when it is given layouts. Only a conversion is all about them.
+uint64_t sort_of(const Node& node) {
+  if (!node.is(op::copy)) return node.signature();
+  return hash_bytes(sformat("{} {}", node.operands[0].type(), node.type()));
+}
+
+/// All that a provider is shown of it.
+uint64_t looks_of(const Node& node, const std::vector<Known>& known) {
+  uint64_t looks = sort_of(node);
+  for (const Value operand : node.operands) {
+    const Tensor* constant = constant_of(operand);
+    const bool is_shown = constant != nullptr && constant->count() <= small_count;
+    looks = hash_mix(looks, is_shown ? operand->hash : static_cast<uint64_t>(known[operand.id()]));
+  }
+  return looks;
+}
+
+}  // namespace
+
+Placer::Placer(const Devices& devices) : devices_(devices) {}
+
+Answer Placer::ask(const Provider& provider, const Region& region) const {
+  if (hangs_.count(&provider) > 1) return Refusal{hangs_.find(&provider)->second};
+  const auto ban = bans_.find({&provider, sort_of(*region.anchor)});
+  return ban != bans_.end() ? Refusal{ban->second} : provider.supports(region);
+}
+
+/// `exile` is set if nobody there wants the node, whole or in parts.
+Choice Placer::choose_on(const Device& device, const Region& region, std::string_view kind) const {
+  Choice best{.exile = Exile::refused};
+  std::pair<bool, double> best_rank = {true, HUGE_VAL};
+  std::vector<std::string> refusals;
+  std::vector<std::string> refusals_of_kind;
+  for (const auto& provider : device.providers()) {
+    const bool is_wished = provider->kind_name() == kind;
+    if (provider->has(GRAFT_LAST_RESORT) && !is_wished && best.exile == Exile::none) continue;
+    Answer answer = ask(*provider, region);
+    if (const auto* refusal = std::get_if<Refusal>(&answer); refusal && !refusal->wants_parts) {
+      refusals.push_back(sformat("{}: {}", provider->name, refusal->reason));
+      if (is_wished) refusals_of_kind.push_back(refusals.back());
+      continue;
+    }
+    Offer* offer = std::get_if<Offer>(&answer);
+    if (const std::pair rank = {!is_wished, offer != nullptr ? offer->cost : 1}; rank < best_rank) {
+      best = offer != nullptr ? Choice{provider.get(), std::move(offer->terms)} : Choice();
+      best_rank = rank;
+    }
+  }
+  if (device.providers().empty()) refusals = {"it has no providers"};
+  if (best_rank.first)
+    best.reason = join(best.exile == Exile::none ? refusals_of_kind : refusals, "; ");
+  return best;
+}
+
+const Choice& Placer::choose(const Node& node, const std::vector<Known>& known, Wish wish) {
+  // These two are on the host's processor as it is.
+  if (requested().name() == "cpu" || requested().name() == "ref") wish.exile = Exile::none;
+  const std::tuple key = {looks_of(node, known), wish.kind, wish.exile};
+  if (const auto found = choices_.find(key); found != choices_.end()) return found->second;
+
+  const Region region = region_of(node, known);
+  const bool is_composite = node.is(Op::Kind::composite);
+  Choice at_home{.exile = wish.exile};
+  if (wish.exile == Exile::none) {
+    at_home = choose_on(requested(), region, wish.kind);
+    if (at_home.exile == Exile::none || is_composite) return choices_[key] = std::move(at_home);
+  }
+  if (wish.exile == Exile::pinned) at_home.reason = "host_ops names it";
+  if (wish.exile == Exile::island)
+    at_home.reason = "it is too little work to pay for its transfers";
+
+  for (const auto& device : std::span(devices_).subspan(1))
+    if (Choice away = choose_on(*device, region, "auto"); away.exile == Exile::none || is_composite)
+      return choices_[key] = {away.provider, std::move(away.terms), at_home.exile, at_home.reason};
+  throw failure("no device can compute it: {}", at_home.reason);
+}
+
+void Placer::ban(const Provider& provider, const Node& node, const std::string& reason) {
+  bans_.emplace(std::pair(&provider, sort_of(node)), reason);
+}
+
+void Placer::note_hang(const Provider& provider, const std::string& reason) {
+  hangs_.emplace(&provider, reason);
+}
+
+}  // namespace graft

@@ -1,0 +1,45 @@
+// A node's *level* is raised by each edge that enters or leaves a graph provider. A path that
+// leaves a piece never comes back to its level, so no cycle can arise, and there are as few levels
+// as can be.
+#include "compile/subgraphs.h"
+
+#include <algorithm>
+#include <map>
+
+namespace graft {
+
+std::vector<std::vector<const Node*>> cut_into_pieces(const Placed& placed) {
+  auto taker = [&](Value value) -> const Provider* {
+    const Provider* provider = placed.choices[value.id()]->provider;
+    return provider->kind == GRAFT_GRAPH ? provider : nullptr;
+  };
+  std::vector<int> levels(placed.choices.size());
+  std::map<int, std::vector<const Node*>> by_level;
+  for (const Node& node : placed.graph.nodes()) {
+    if (placed.choices[node.id] == nullptr) continue;
+    // Subgraphs have the odd levels, so that work which can wait for others is not split off.
+    int& level = levels[node.id] = taker(node) != nullptr ? 1 : 0;
+    for (const Value operand : node.operands) {
+      if (placed.choices[operand.id()] == nullptr) continue;
+      const bool both = taker(operand) != nullptr && taker(node) != nullptr;
+      const int step = taker(operand) == taker(node) ? 0 : both ? 2 : 1;
+      level = std::max(level, levels[operand->id] + step);
+    }
+    by_level[level].push_back(&node);
+  }
+
+  std::vector<std::vector<const Node*>> pieces;
+  for (const auto& [level, nodes] : by_level) {
+    std::map<const Provider*, size_t> piece_of;
+    for (const Node* node : nodes) {
+      if (taker(*node) == nullptr || !piece_of.contains(taker(*node))) {
+        piece_of[taker(*node)] = pieces.size();
+        pieces.emplace_back();
+      }
+      pieces[piece_of[taker(*node)]].push_back(node);
+    }
+  }
+  return pieces;
+}
+
+}  // namespace graft

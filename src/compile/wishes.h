@@ -1,0 +1,46 @@
+// Where the user wants each node: the options `provider`, `provider_ops` and `host_ops`.
+#pragma once
+
+#include <set>
+#include <string>
+#include <vector>
+
+#include "base/options.h"
+#include "ir/graph.h"
+
+namespace graft {
+
+/// Why work is on the host although the device was asked for.
+enum class Exile {
+  none,
+  refused,  ///< No provider of the device takes it.
+  pinned,   ///< By `host_ops`.
+  island,   ///< It would not pay for its transfers.
+};
+
+struct Wish {
+  std::string_view kind;  ///< Of the provider to try first.
+  Exile exile = Exile::none;
+};
+
+/// A name in the options stands for a node of the user's model, or for an op type in any case.
+class Wishes {
+ public:
+  explicit Wishes(const Settings& settings) : settings_(settings) {}
+
+  /// A node that was made from several of the user's follows the wish for any of them.
+  Wish of(const Node& node) const;
+
+  /// Takes note of the names in a graph, as it was imported.
+  void read(const Graph& imported);
+  /// Warns of the names that no graph had, which are most likely misspelt.
+  void warn_of_unknown_names() const;
+
+ private:
+  std::vector<std::string> names() const;
+
+  const Settings& settings_;
+  std::set<std::string> found_, op_types_;
+};
+
+}  // namespace graft

@@ -1,0 +1,70 @@
+#include "device/driver.h"
+
+#include <unistd.h>
+
+#include "base/error.h"
+
+namespace graft {
+
+std::vector<std::string> option_values(const Plugin& plugin, const Settings& settings) {
+  std::vector<std::string> values;
+  for (const OptionSpec& spec : plugin.options) values.push_back(settings.value(spec));
+  return values;
+}
+
+Driver::Driver(Plugin loaded, int index, const Settings& settings)
+    : plugin(std::move(loaded)),
+      index(index),
+      name(index == 0 ? plugin.name : sformat("{}:{}", plugin.name, index)),
+      timeout(settings.timeout),
+      process_(getpid()) {
+  int32_t count = 0;
+  check(plugin.calls.count(&count), "be found");
+  if (index >= count)
+    throw bad_input("there is no device '{}:{}': its plugin has {}", plugin.name, index, count)
+        .remedy("devices count from 0");
+
+  const std::vector<std::string> values = option_values(plugin, settings);
+  std::vector<const char*> texts;
+  for (const std::string& value : values) texts.push_back(value.c_str());
+  const graft_settings chosen{sizeof chosen, index, settings.threads, texts.data()};
+  const graft_status status = plugin.calls.open(&chosen, &handle_);
+  if (status == GRAFT_REFUSED)
+    throw bad_input("the device '{}' refuses its options: {}", name, last_plugin_message());
+  check(status, "be opened");
+}
+
+Driver::~Driver() { release(plugin.calls.close); }
+
+void Driver::check(graft_status status, std::string_view activity) const {
+  if (status != GRAFT_OK)
+    throw failure("the device '{}' cannot {}: {}", name, activity, last_plugin_message());
+}
+
+void Driver::lose(const std::string& reason) {
+  const std::lock_guard lock(mutex_);
+  if (!lost_) reason_ = reason;
+  lost_ = true;
+}
+
+void Driver::halt(const std::string& reason) {
+  lose(reason);
+  if (plugin.calls.cancel == nullptr) abandoned_ = true;
+  release(plugin.calls.cancel);
+}
+
+// Whatever serves the streams stays behind in the parent of a fork.
+bool Driver::is_abandoned() const { return abandoned_ || (has_streams() && getpid() != process_); }
+
+void Driver::check_usable() const {
+  if (is_usable()) return;
+  if (!lost_)
+    throw failure("the device '{}' was opened before a fork, which its streams do not survive",
+                  name)
+        .remedy("open a new session in this process");
+  const std::lock_guard lock(mutex_);
+  throw failure("the device '{}' is lost: {}", name, reason_)
+      .remedy("open a new session, which opens the device afresh");
+}
+
+}  // namespace graft

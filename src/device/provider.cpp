@@ -1,0 +1,16 @@
+#include "device/provider.h"
+
+#include "device/device.h"
+
+namespace graft {
+
+// A kernel takes a second at most. Vendors' graph compilers are known to take many minutes.
+double Provider::patience() const {
+  return device.driver()->timeout.value_or(kind == GRAFT_GRAPH ? 1800 : 60);
+}
+
+std::string_view Provider::kind_name() const {
+  return kind == GRAFT_LIBRARY ? "library" : kind == GRAFT_GENERATED ? "generated" : "graph";
+}
+
+}  // namespace graft
