@@ -14,6 +14,7 @@
 #include "ops/recurrent.h"
 #include "ops/reduce.h"
 #include "ops/serial.h"
+#include "ops/suppress.h"
 #include "ops/widening.h"
 #include "support.h"
 
@@ -77,6 +78,11 @@ TEST_P(Kernels, Convolution) {
   check({conv(input({2, 600, 5, 5}), input({40, 600, 3, 3}), square(1, 1, 1, 1))});
   check({conv(input({varying(2), 24, 9, varying(7)}), input({70, 24, 1, 1}), square(1, 1, 0, 1))});
   check({conv(input({1, 12, 9, 9}), input({18, 4, 3, 3}), square(1, 2, 2, 3))});
+  check({conv(input({varying(3), 3, varying(21), varying(30)}), input({20, 3, 3, 5}),
+              square(2, 1, 1, 1))});
+  // It is read in place, though its rows are not evenly spaced.
+  const Value shuffled = reshape(swap_axes(input({3, 4, 20, 8}), 0, 1), {1, 12, 20, 8});
+  check({conv(transpose(shuffled, {0, 3, 1, 2}), input({16, 8, 3, 3}), square(1, 1, 1, 1))});
   check({conv(input({1, 35, 14, 14}), input({35, 1, 3, 3}), square(2, 1, 1, 35))});
   check({conv(input({2, 16, varying(9), varying(11)}), input({16, 1, 5, 5}), square(1, 1, 2, 16))});
 }
@@ -86,6 +92,13 @@ TEST_P(Kernels, TransposedConvolution) {
       {conv_transpose(input({1, 24, varying(13)}), input({24, 16, 16}), {{8}, {1}, {4}, {4}, 1})});
   check({conv_transpose(input({2, 6, 5, 4}), input({6, 1, 3, 2}),
                         {{2, 1}, {1, 2}, {1, 0}, {-1, 1}, 6})});
+}
+
+TEST_P(Kernels, Suppress) {
+  const Size lines = varying(5);
+  const Value least = input({lines, varying(90), 2});
+  const Value boxes = concat({least, least + abs(input(least.shape()))}, 2);
+  check({suppress(boxes, input({lines}, DType::i64) * 40, scalar_like(boxes, 0.25), 50)});
 }
 
 TEST_P(Kernels, WideningProducts) {

@@ -78,6 +78,9 @@ struct Product {
   int64_t taps = 1;
   Index result, left, right;  ///< The last two are at the start of the depth.
   std::vector<Size> inside;   ///< If one is negative, the row lies in the padding.
+  /// Of windows. `left` is then in terms of `pixel`, which is counted up rather than divided out.
+  Shape image;
+  Index pixel;
 };
 
 Product as_product(const Node& matmul, int64_t width) {
@@ -113,7 +116,13 @@ Product as_product(const Node& node, const Conv& conv, int64_t width) {
 
   Product p{1, product(pixels), w.dim(0), w.dim(1), product(kernel).constant()};
   const Size first_column = Size::index("panel", ceil_div(p.columns, width)) * width;
-  const Index pixel = unflatten(Size::index("row", p.rows), pixels);
+  p.result = unflatten(Size::index("row", p.rows), pixels);
+  if (p.taps > 1 || product(shape_of(conv.strides)) != 1) {
+    p.image = pixels;
+    for (const Size& size : pixels)
+      p.pixel.push_back(size == 1 ? 0 : Size::index(sformat("pixel[r][{}]", p.pixel.size()), size));
+  }
+  const Index pixel = p.pixel.empty() ? p.result : p.pixel;
   const Index tap = unflatten(Size::index("tap", p.taps), kernel);
   const Size group =
       conv.groups == 1 ? 0 : floor_div(first_column, floor_div(p.columns, conv.groups));
@@ -125,7 +134,6 @@ Product as_product(const Node& node, const Conv& conv, int64_t width) {
   }
   p.right = Index(w.shape().size(), 0);
   p.right[0] = first_column;
-  p.result = pixel;
   p.result.insert(p.result.begin() + 1, Size::index("column", p.columns));
   return p;
 }
@@ -189,6 +197,47 @@ std::string pick_tile(const Ints& heights) {
   return code;
 }
 
+/// Where the rows of the left operand are. A tap moves them all by one shift, so a tile that stays
+/// clear of the padding finds its rows only once.
+Holes locate_rows(Emitter& out, const Product& p, const Address& left, int64_t elements_in_t) {
+  const Size tap = Size::index("tap", p.taps);
+  const Size corner = left.offset.substitute(tap, 0);
+  Size shift = left.offset - corner;
+  for (const Size& coordinate : p.pixel)
+    if (coordinate != 0) shift = shift.substitute(coordinate, 0);
+  // Only a view that regroups the image leaves any.
+  const Size rest = left.offset - corner - shift;
+  const auto any_negative = [&](const std::vector<Size>& sizes) {
+    std::vector<std::string> terms;
+    for (const Size& size : sizes)
+      if (!size.never_negative()) terms.push_back(out.integer(size));
+    return terms.empty() ? "0" : sformat("(({})) < 0", join(terms, ") | ("));
+  };
+
+  std::vector<Size> edges = {rest == 0 ? 0 : -1};
+  for (const Size& size : p.inside)
+    edges.insert(edges.end(), {size.substitute(tap, 0), size.substitute(tap, p.taps - 1)});
+  const std::string find_corner = out.fragment([&] {
+    out.line("left[r] = corner[r] = (const T*)({});", out.pointer({left.base, corner}));
+    out.line("is_irregular |= {};", any_negative(edges));
+  });
+  const std::string find_shift = out.fragment(
+      [&] { out.line("const i64 shift = {};", out.integer(floor_div(shift, elements_in_t))); });
+  const std::string find_row = out.fragment([&] {
+    const std::string outside = any_negative(p.inside);
+    out.line("left[r] = {} ? padding : corner[r] + ({});", outside,
+             out.integer(floor_div(rest, elements_in_t)));
+  });
+  std::vector<std::string> image;
+  for (const Size& size : p.image) image.push_back(out.invariant(size));
+  return {{"axes", image.size()},
+          {"image", join(image)},
+          {"zeros", p.inside.empty() ? Size(1) : p.depth + 1},
+          {"find_corner", find_corner},
+          {"find_shift", find_shift},
+          {"find_row", find_row}};
+}
+
 Kernel generate_contraction(const Region& region, const Target& target) {
   const Node& node = *region.anchor;
   const DType dtype = node.type().dtype;
@@ -198,27 +247,19 @@ Kernel generate_contraction(const Region& region, const Target& target) {
   const Tiling t = choose_tiling(p, width, dtype, target);
 
   Emitter out(region, target, p.result);
-  const auto pointer = [&](size_t operand, const Index& index) {
-    return sformat(is_widening(node) ? "(const T*)({})" : "{}",
-                   out.pointer(out.address(node.operands[operand], index)));
-  };
-  const std::string find_row = out.fragment([&] {
-    std::vector<std::string> tests;
-    for (const Size& size : p.inside) tests.push_back(out.integer(size));
-    const std::string row = pointer(0, p.left);
-    if (tests.empty()) return out.line("left[r] = {};", row);
-    out.line("left[r] = (({})) >= 0 ? {} : zeros;", join(tests, ") | ("), row);
+  Holes holes =
+      locate_rows(out, p, out.address(node.operands[0], p.left), is_widening(node) ? 2 : 1);
+  const std::string find_panel = out.fragment([&] {
+    out.line("const T* weights = (const T*)({});",
+             out.pointer(out.address(node.operands[1], p.right)));
   });
-  const std::string find_panel =
-      out.fragment([&] { out.line("const T* weights = {};", pointer(1, p.right)); });
   const bool whole_vectors = width % target.lanes == 0 && floor_mod(p.columns, target.lanes) == 0;
   const std::string epilogue =
       out.epilogue({Size::index("column", p.columns), whole_vectors ? "LANES" : "active",
                     width % target.lanes == 0},
                    "sums[(row - top) * VECTORS + v]");
 
-  return out.finish(
-      pattern,
+  holes.insert(
       {{"T", stored_type(dtype)},
        {"add_product",
         is_widening(node) ? "gk_add_pairs(total, gk_splat(i32, a), b)" : "total + a * b"},
@@ -227,7 +268,6 @@ Kernel generate_contraction(const Region& region, const Target& target) {
        {"width", width},
        {"chunk", t.chunk},
        {"stage", t.stage},
-       {"zeros", p.inside.empty() ? "" : sformat("static T zeros[{}];", p.depth + 1)},
        {"chunks", out.invariant(t.chunks)},
        {"depth", out.invariant(p.depth)},
        {"taps", p.taps},
@@ -236,12 +276,12 @@ Kernel generate_contraction(const Region& region, const Target& target) {
        {"rows", out.invariant(p.rows)},
        {"columns", out.invariant(p.columns)},
        {"ragged", floor_mod(p.columns, width) == 0 ? 0 : 1},
-       {"find_row", find_row},
        {"find_panel", find_panel},
        {"tile", pick_tile(t.heights)},
        {"unroll", region.nodes.size() <= 8 && out.scattered() == 0 ? "GK_UNROLL" : "GK_ROLLED"},
-       {"epilogue", epilogue}},
-      p.batches * t.bands * t.panels,
+       {"epilogue", epilogue}});
+  return out.finish(
+      pattern, std::move(holes), p.batches * t.bands * t.panels,
       most_band_rows * t.vectors * target.lanes * static_cast<int64_t>(element_bytes(dtype)));
 }
 

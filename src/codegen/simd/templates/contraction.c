@@ -7,17 +7,33 @@ enum {
   ROWS = $tile_rows,
   VECTORS = $vectors,
   WIDTH = $width,
+  AXES = $axes,  // Of the image that the rows are the pixels of, if they have windows.
   CHUNK = $chunk,  // Each tap's depth is cut into chunks of at most this many,
   STAGE = $stage   // and so many chunks of a panel are used by every row before the next.
 };
 
-$zeros
+static T zeros[$zeros];
 
 GK_INLINE V add_product(V total, T a, V b) { return $add_product; }
 
-// Adds the products of chunks `first` to `last` to the sums of `rows` rows.
-GK_INLINE void multiply($parameters, const int rows, i64 top, i64 batch, i64 panel, i64 first,
-                        i64 last, const T* weights, const char* ahead, i64 pace, V* sums) {
+// Adds the products of chunks `first` to `last` to the sums of `rows` rows. `next` is the pixel
+// of the first, and is moved past the last.
+GK_INLINE void multiply($parameters, const int rows, i64 top, i64* next, i64 batch, i64 panel,
+                        i64 first, i64 last, const T* weights, const char* ahead, i64 pace, V* sums) {
+  const i64 image[AXES + 1] = {$image};
+  const T *corner[ROWS], *left[ROWS];
+  i64 pixel[ROWS][AXES + 1];
+  int is_irregular = 0;
+  GK_UNROLL for (int r = 0; r < rows; ++r) {
+    const i64 row = top + r;
+    GK_UNROLL for (int axis = 0; axis < AXES; ++axis) pixel[r][axis] = next[axis];
+    GK_UNROLL for (int axis = AXES - 1; axis >= 0; --axis) {
+      if (++next[axis] < image[axis]) break;
+      next[axis] = 0;
+    }
+    $find_corner
+  }
+
   V total[ROWS][VECTORS];
   GK_UNROLL for (int r = 0; r < rows; ++r)
     GK_UNROLL for (int v = 0; v < VECTORS; ++v) total[r][v] = first > 0 ? sums[r * VECTORS + v] : (V){0};
@@ -25,12 +41,15 @@ GK_INLINE void multiply($parameters, const int rows, i64 top, i64 batch, i64 pan
   GK_ROLLED for (i64 chunk = first; chunk < last; ++chunk) {
     const i64 tap = (u64)chunk / $chunks, start = (u64)chunk % $chunks * CHUNK;
     const i64 depth = gk_least(CHUNK, $depth - start);
-    const T* left[ROWS];
-    GK_UNROLL for (int r = 0; r < rows; ++r) {
-      const i64 row = top + r;
-      $find_row
+    $find_shift
+    if (is_irregular) {
+      const T* const padding = (const T*)((u64)zeros - shift * sizeof(T));
+      GK_UNROLL for (int r = 0; r < rows; ++r) {
+        const i64 row = top + r;
+        $find_row
+      }
     }
-    GK_ROLLED for (i64 k = start; k < start + depth; ++k, weights += WIDTH, ahead += pace) {
+    GK_ROLLED for (i64 k = shift + start; k < shift + start + depth; ++k, weights += WIDTH, ahead += pace) {
       gk_prefetch(ahead);
       V right[VECTORS];
       GK_UNROLL for (int v = 0; v < VECTORS; ++v)
@@ -61,9 +80,12 @@ GK_INLINE void run($parameters) {
     const i64 from = first / $chunks * $depth + first % $chunks * CHUNK;
     const i64 to = last / $chunks * $depth + last % $chunks * CHUNK;
     const char* ahead = (const char*)(weights + to * WIDTH);
+    const i64 image[AXES + 1] = {$image};
+    i64 next[AXES + 1], rest = begin;
+    GK_UNROLL for (int axis = AXES - 1; axis >= 0; rest /= image[axis--]) next[axis] = rest % image[axis];
     for (i64 top = begin, rows; top < end; top += rows, ahead += (to - from) * pace) {
       V* sums = (V*)scratch + (chunks > STAGE ? (top - begin) * VECTORS : 0);
-#define TILE(n) multiply($arguments, rows = n, top, batch, panel, first, last, weights + from * WIDTH, ahead, pace, sums)
+#define TILE(n) multiply($arguments, rows = n, top, next, batch, panel, first, last, weights + from * WIDTH, ahead, pace, sums)
       $tile
       if (last < chunks) continue;
 
