@@ -20,7 +20,7 @@ CONFIGURE = cmake -S . -G Ninja -DGRAFT_TESTS=ON -DGRAFT_WERROR=$(WERROR)
 CTEST = ctest --output-on-failure --no-tests=error --parallel $$(nproc) --test-dir
 EXPORTED = $(if $(filter build/models,$(MODELS)),build/models/exported)
 # Kernel templates are left out: their `$holes` are not C.
-FORMATTED = $$(grep -rL '[$$]' --include='*.c' src devices bench tests; \
+FORMATTED = $$(grep -rL '[$$]' --include='*.c' src devices bench examples tests; \
                find include src devices python examples tests -name '*.cpp' -o -name '*.h')
 
 .PHONY: run build test test-all test-hub bench lint format configure packages test-packages lint-packages

@@ -1,4 +1,4 @@
-"""Runs clang-tidy on the project's C++, skipping files that passed before and have not changed."""
+"""Runs clang-tidy on the project's C and C++, skipping files that passed before and have not changed."""
 
 import hashlib
 import json
@@ -15,7 +15,7 @@ CHECKED = ("src", "devices", "python", "examples", "tests")
 
 
 def is_ours(source: Path) -> bool:
-    return source.suffix == ".cpp" and any(source.is_relative_to(ROOT / top) for top in CHECKED)
+    return any(source.is_relative_to(ROOT / top) for top in CHECKED)
 
 
 def fingerprint(entry: dict[str, str], rules: bytes) -> str:

@@ -31,5 +31,6 @@ std::unique_ptr<Command> run_command();
 std::unique_ptr<Command> bench_command();
 std::unique_ptr<Command> devices_command();
 std::unique_ptr<Command> options_command();
+std::unique_ptr<Command> new_device_command();
 
 }  // namespace graft

@@ -22,6 +22,7 @@ const Entry commands[] = {
     {"bench", "Measure a model's load time, latency and memory", bench_command},
     {"devices", "List the devices", devices_command},
     {"options", "List the options", options_command},
+    {"new-device", "Write a working device plugin to start from", new_device_command},
 };
 
 /// The flags that every command takes.

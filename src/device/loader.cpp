@@ -121,6 +121,11 @@ Plugin load_file(const std::string& path) {
     if (needed && !present)
       throw bad_input("the plugin '{}' lacks `{}`", path, slot)
           .remedy("fill it in, and set `size` to the struct's; plugin.h says what is required");
+  // Work falls back on these two, and the engine knows them by name.
+  if (const std::string_view name = calls.name;
+      name == reference_plugin().name || (name == "cpu" && calls.wrap == nullptr))
+    throw bad_input("the plugin '{}' calls itself '{}', like one of the host's devices", path, name)
+        .remedy("give it a name of its own");
   return {calls.name, path, calls, options_of(calls)};
 }
 
