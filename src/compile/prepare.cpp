@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/parallel.h"
 #include "device/deadline.h"
+#include "export/onnx.h"
 
 namespace graft {
 namespace {
@@ -22,7 +23,12 @@ std::vector<size_t> find_twins(const std::vector<Step>& steps) {
 }
 
 /// Leaves guards, so that other sizes get another Program.
-void hold_sizes(const Region& region, Symbols& symbols) {
+void hold_sizes(const Provider& provider, const Region& region, Symbols& symbols) {
+  if (!provider.has(GRAFT_STATIC_SHAPES)) {
+    if (provider.has(GRAFT_WANTS_ONNX))
+      for (const Size& symbol : symbols_fixed_in_onnx(region)) symbols.specialise(symbol);
+    return;
+  }
   auto hold = [&](const Shape& shape) {
     for (const Size& size : shape) symbols.specialise(size);
   };
@@ -87,8 +93,7 @@ Prepared prepare_kernels(const Placed& placed, const Fusion& fusion, Placer& pla
                         step.region.anchor->label(), problem->log});
   }
   for (const Step& step : steps)
-    if (setbacks.empty() && step.provider->has(GRAFT_STATIC_SHAPES))
-      hold_sizes(step.region, placed.graph.symbols());
+    if (setbacks.empty()) hold_sizes(*step.provider, step.region, placed.graph.symbols());
   return {std::move(steps), std::move(setbacks)};
 }
 

@@ -5,8 +5,37 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
+
+#include "export/onnx.h"
 
 namespace graft {
+namespace {
+
+using Piece = std::vector<const Node*>;
+
+/// Cuts a piece into runs of nodes whose weights fit in one ONNX model.
+void add_within_onnx_limit(const Piece& piece, const Placed& placed, std::vector<Piece>& pieces) {
+  std::set<int> held;
+  int64_t bytes = 0;
+  auto hold_weights = [&](const Node* node) {
+    for (const Value operand : node->operands)
+      if (placed.known[operand.id()] == Known::ahead && held.insert(operand.id()).second)
+        bytes += operand.type().bytes().constant();
+  };
+  for (const Node* node : piece) {
+    hold_weights(node);
+    if (node == piece.front() || bytes > most_onnx_weight_bytes) {
+      pieces.emplace_back();
+      held.clear();
+      bytes = 0;
+      hold_weights(node);
+    }
+    pieces.back().push_back(node);
+  }
+}
+
+}  // namespace
 
 std::vector<std::vector<const Node*>> cut_into_pieces(const Placed& placed) {
   auto taker = [&](Value value) -> const Provider* {
@@ -28,7 +57,7 @@ std::vector<std::vector<const Node*>> cut_into_pieces(const Placed& placed) {
     by_level[level].push_back(&node);
   }
 
-  std::vector<std::vector<const Node*>> pieces;
+  std::vector<Piece> pieces;
   for (const auto& [level, nodes] : by_level) {
     std::map<const Provider*, size_t> piece_of;
     for (const Node* node : nodes) {
@@ -39,7 +68,18 @@ std::vector<std::vector<const Node*>> cut_into_pieces(const Placed& placed) {
       pieces[piece_of[taker(*node)]].push_back(node);
     }
   }
-  return pieces;
+
+  std::vector<Piece> fitting;
+  for (Piece& piece : pieces) {
+    const Provider* provider = taker(*piece.front());
+    if (provider != nullptr && provider->has(GRAFT_WANTS_ONNX) &&
+        provider->has(GRAFT_OWNS_WEIGHTS)) {
+      add_within_onnx_limit(piece, placed, fitting);
+    } else {
+      fitting.push_back(std::move(piece));
+    }
+  }
+  return fitting;
 }
 
 }  // namespace graft

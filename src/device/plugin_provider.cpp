@@ -9,6 +9,7 @@
 #include "device/device.h"
 #include "device/kernel_cache.h"
 #include "device/region_view.h"
+#include "export/onnx.h"
 #include "ops/gather.h"
 #include "ops/movement.h"
 
@@ -76,6 +77,10 @@ class PluginProvider : public Provider {
     // Between row-major tensors it moves nothing, so it needs no kernel.
     if (kind == GRAFT_LIBRARY && node.is(Reshape::op)) return Offer{{{{Layout()}}, {Layout()}}};
 
+    if (has(GRAFT_WANTS_ONNX))
+      if (std::string reason = onnx_refusal(region, onnx_style()); !reason.empty())
+        return Refusal{std::move(reason)};
+
     std::vector<graft_layout> operands(node.operands.size());
     std::vector<graft_layout> results(node.types.size());
     graft_terms answer{sizeof answer, operands.data(), results.data()};
@@ -102,12 +107,15 @@ class PluginProvider : public Provider {
                                         KernelCache& /*cache*/) const override {
     const std::shared_ptr<RegionView> shown = show(region);
     if (has(GRAFT_OWNS_WEIGHTS)) shown->show_weights(region);
+    if (has(GRAFT_WANTS_ONNX)) shown->show_onnx(to_onnx(region, onnx_style()));
     return kernel_of(build(shown));
   }
 
   bool needs_view() const override { return !fuses(); }
 
  protected:
+  OnnxStyle onnx_style() const { return {has(GRAFT_STATIC_SHAPES), has(GRAFT_OWNS_WEIGHTS)}; }
+
   std::shared_ptr<RegionView> show(const Region& region) const {
     if (!has(GRAFT_STATIC_SHAPES)) return std::make_shared<RegionView>(region);
     return std::make_shared<RegionView>(region, region.anchor->graph->symbols().hints());

@@ -21,6 +21,10 @@ class RegionView {
   RegionView& operator=(const RegionView&) = delete;
 
   void show_source(std::string source) { view.source = keep(std::move(source)); }
+  void show_onnx(std::string model) {
+    view.onnx_count = model.size();
+    view.onnx = keep(std::move(model));
+  }
   /// Works out the elements of every weight.
   void show_weights(const Region& region);
 

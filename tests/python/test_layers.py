@@ -14,7 +14,7 @@ LAYERS = [
     ["src/ops"],
     ["src/import"],
     ["src/transform"],
-    ["src/codegen"],
+    ["src/codegen", "src/export"],
     ["src/device"],
     ["src/compile"],
     ["src/runtime"],

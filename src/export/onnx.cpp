@@ -1,0 +1,173 @@
+#include "export/onnx.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "export/onnx_forms.h"
+#include "ops/elementwise.h"
+#include "transform/fold.h"
+#include "transform/rebuild.h"
+
+namespace graft {
+namespace {
+
+using exporting::Message;
+using exporting::Name;
+using exporting::Names;
+
+/// The names of a model's inputs and outputs.
+struct Ports {
+  Names inputs, outputs;
+
+  std::set<Name> all() const {
+    std::set<Name> names(inputs.begin(), inputs.end());
+    names.insert(outputs.begin(), outputs.end());
+    return names;
+  }
+};
+
+Ports numbered_ports(const Region& region) {
+  Ports ports;
+  for (size_t i = 0; i < region.inputs.size(); ++i) ports.inputs.push_back(sformat("x{}", i));
+  for (size_t i = 0; i < region.outputs.size(); ++i) ports.outputs.push_back(sformat("y{}", i));
+  return ports;
+}
+
+int64_t checked_bytes(const Values& weights) {
+  int64_t bytes = 0;
+  for (const Value weight : weights) bytes += weight.type().bytes().constant();
+  if (bytes > most_onnx_weight_bytes)
+    throw failure("its weights take {} MiB, and an ONNX model holds at most {} MiB", bytes >> 20,
+                  most_onnx_weight_bytes >> 20);
+  return bytes;
+}
+
+class Writer {
+ public:
+  Writer(const Region& region, const Ports& ports, OnnxStyle style)
+      : out_(ports.all(), style.holds_weights ? checked_bytes(region.weights) + room_for_nodes : 0),
+        sizes_(out_, region.outputs.at(0).graph().symbols(), style.fixed_sizes) {
+    if (style.holds_weights) add_weights(region.weights);
+    for (size_t i = 0; i < region.inputs.size(); ++i)
+      if (!names_.contains(region.inputs[i].id())) add_input(region.inputs[i], ports.inputs[i]);
+    for (const Node* node : region.nodes) add_node(*node);
+    for (size_t i = 0; i < region.outputs.size(); ++i)
+      add_output(region.outputs[i], ports.outputs[i]);
+  }
+
+  const std::set<Size>& assumed() const { return sizes_.assumed(); }
+  std::string finish() && { return std::move(out_).finish(); }
+
+ private:
+  static constexpr int64_t room_for_nodes = 1 << 20;
+
+  void declare(Message::Role role, const Name& name, Value value) {
+    out_.declare(role, name, value.dtype(), sizes_.axes(value.shape()));
+  }
+
+  void add_weights(const Values& weights) {
+    const Folded shared = fold_shared(weights);
+    for (const Value weight : weights) {
+      Value row_major = weight;
+      while (row_major->is(op::copy)) row_major = row_major->operands[0];
+      const Tensor elements(weight.dtype(), evaluate(weight.shape()));
+      fold(row_major, elements, shared);
+      names_[weight.id()] = out_.initializer(elements);
+    }
+  }
+
+  void add_input(Value input, const Name& name) {
+    declare(Message::Role::input, names_[input.id()] = name, input);
+    sizes_.note_input(name, input.shape());
+  }
+
+  void add_node(const Node& node) {
+    Names operands;
+    for (const Value operand : node.operands) operands.push_back(names_.at(operand.id()));
+    const Name& result = names_[node.id] = write_node(node, operands, out_, sizes_);
+    if (std::ranges::count(operands, result) == 0) declare(Message::Role::inner, result, node);
+  }
+
+  void add_output(Value output, const Name& name) {
+    if (const Name& made = names_.at(output.id()); made != name)
+      out_.node("Identity", {made}, {}, {name});
+    declare(Message::Role::output, name, output);
+  }
+
+  Message out_;
+  exporting::Sizes sizes_;
+  std::map<int, Name> names_;  ///< By value id.
+};
+
+std::string refusal_of(const Node& node, bool fixed_sizes) {
+  Message scrap;
+  exporting::Sizes sizes(scrap, node.graph->symbols(), fixed_sizes);
+  try {
+    write_node(node, Names(node.operands.size()), scrap, sizes);
+    return "";
+  } catch (const Error& error) {
+    return error.what();
+  }
+}
+
+Graph with_onnx_forms(const Graph& graph) {
+  bool decomposed = false;
+  Rebuild pass(graph);
+  Graph simpler = pass.run([&](const Node& node) {
+    const std::string reason = node.is(Op::Kind::leaf) ? "" : refusal_of(node, false);
+    if (reason.empty()) return pass.copy(node);
+    if (!node.is(Op::Kind::composite)) throw failure("{}", reason).at(node.label());
+    decomposed = true;
+    return node.op->decompose(node.attrs, pass.operands(node));
+  });
+  return decomposed ? with_onnx_forms(simpler) : std::move(simpler);
+}
+
+}  // namespace
+
+std::string onnx_refusal(const Region& region, OnnxStyle style) {
+  for (const Node* node : region.nodes)
+    if (std::string reason = refusal_of(*node, style.fixed_sizes); !reason.empty()) return reason;
+  try {
+    if (style.holds_weights) checked_bytes(region.weights);
+    return "";
+  } catch (const Error& error) {
+    return error.what();
+  }
+}
+
+std::string to_onnx(const Region& region, OnnxStyle style) {
+  return Writer(region, numbered_ports(region), style).finish();
+}
+
+std::set<Size> symbols_fixed_in_onnx(const Region& region) {
+  return Writer(region, numbered_ports(region), {}).assumed();
+}
+
+std::string to_onnx(const Graph& graph) {
+  const Graph simple = with_onnx_forms(graph);
+  const std::vector<int> uses = count_uses(simple);
+  Region whole;
+  Ports ports;
+  for (const Node& node : simple.nodes()) {
+    if (!is_used(node, uses) && !node.is(leaf::input)) continue;
+    if (!node.is(Op::Kind::leaf)) {
+      whole.nodes.push_back(&node);
+    } else if (node.is(leaf::constant)) {
+      whole.weights.emplace_back(node);
+    } else {
+      whole.inputs.emplace_back(node);
+      ports.inputs.push_back(leaf_name(node));
+    }
+  }
+  for (const Output& output : simple.outputs) {
+    whole.outputs.push_back(output.value);
+    ports.outputs.push_back(output.name);
+  }
+  Writer writer(whole, ports, {.holds_weights = true});
+  if (!writer.assumed().empty())
+    throw failure("it needs the size {}, which no input shows", *writer.assumed().begin());
+  return std::move(writer).finish();
+}
+
+}  // namespace graft
