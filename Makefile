@@ -14,7 +14,7 @@ WERROR ?= OFF
 MODELS ?= build/models
 
 BUILD_PACKAGES = cmake ninja-build ccache g++ libfmt-dev nlohmann-json3-dev libxxhash-dev \
-                 libprotozero-dev libcli11-dev libzip-dev libgtest-dev python3-dev python3-venv
+                 libprotozero-dev libcli11-dev libzip-dev libgtest-dev libdnnl-dev python3-dev python3-venv
 BIN = .venv/bin
 CONFIGURE = cmake -S . -G Ninja -DGRAFT_TESTS=ON -DGRAFT_WERROR=$(WERROR)
 CTEST = ctest --output-on-failure --no-tests=error --parallel $$(nproc) --test-dir

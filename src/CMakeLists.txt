@@ -2,10 +2,10 @@
 # tests link all of it.
 file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER engine_sources EXCLUDE REGEX "/src/cli/[^/]*$")
-file(GLOB_RECURSE kernel_templates CONFIGURE_DEPENDS codegen/*.c)
+file(GLOB_RECURSE templates CONFIGURE_DEPENDS codegen/*.c inspect/*.html)
 
 add_library(graft_engine OBJECT ${engine_sources})
-graft_embed(graft_engine ${kernel_templates})
+graft_embed(graft_engine ${templates})
 target_include_directories(graft_engine PUBLIC . ${PROJECT_SOURCE_DIR}/include)
 target_include_directories(graft_engine SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 target_compile_definitions(graft_engine PRIVATE GRAFT_VERSION="${PROJECT_VERSION}"

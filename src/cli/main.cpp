@@ -20,6 +20,7 @@ struct Entry {
 const Entry commands[] = {
     {"run", "Run a model once", run_command},
     {"bench", "Measure a model's load time, latency and memory", bench_command},
+    {"explain", "Show where each node runs, and why", explain_command},
     {"devices", "List the devices", devices_command},
     {"options", "List the options", options_command},
     {"new-device", "Write a working device plugin to start from", new_device_command},

@@ -1,6 +1,8 @@
 #include "runtime/report.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "ops/elementwise.h"
 
@@ -9,68 +11,121 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-Json report(const Performance& performance) {
-  const Binding& binding = *performance.binding;
-  const Program& program = *binding.program;
-  Json steps = Json::array();
-  int64_t transfers = 0;
-  int64_t conversions = 0;
-  for (const Step& step : program.steps) {
-    if (step.provider == nullptr) {
-      transfers +=
-          step.lane != Lane::host && !performance.spared[&step - program.steps.data()] ? 1 : 0;
-      continue;
-    }
-    Json ops = Json::array();
-    Origins origins;
-    for (const Node* node : step.region.nodes) {
-      ops.push_back(node->op->name);
-      merge_origins(origins, node->origins);
-      conversions += node->is(op::copy) ? 1 : 0;
-    }
-    Json names = Json::array();
-    for (const auto& origin : origins) names.push_back(origin->name);
-    Json outputs = Json::array();
-    for (const Value output : step.region.outputs)
-      outputs.push_back(sformat("{}{}{}", output.dtype(), evaluate(output.shape(), binding.symbols),
-                                output.type().layout));
-    steps.push_back({{"device", step.provider->device.name()},
-                     {"provider", step.provider->name},
-                     {"ops", ops},
-                     {"origins", names},
-                     {"reason", step.reason},
-                     {"outputs", outputs}});
+class Reporter {
+ public:
+  Json report(const std::vector<Performance>& run, const Device& device) {
+    for (const Performance& performance : run) add_stage(performance);
+    return {{"device", device.name()},     {"steps", steps_},
+            {"fallbacks", fallbacks_},     {"setbacks", setbacks_},
+            {"copies", copies_},           {"transfers", copies_.size()},
+            {"conversions", conversions_}, {"peak_bytes", peak_bytes_}};
   }
 
-  Json fallbacks = Json::array();
-  for (const auto& [node, op, device, reason, exile] : program.fallbacks)
-    fallbacks.push_back({{"node", node}, {"op", op}, {"device", device}, {"reason", reason}});
-  int64_t peak_bytes = 0;
-  for (const auto& [space, bytes] : binding.memory.arena_bytes) peak_bytes += bytes;
-  for (const Slot& slot : program.slots)
-    if (slot.kind == Slot::Kind::weight || slot.kind == Slot::Kind::output)
-      peak_bytes += slot.bytes.evaluate(binding.symbols);
+ private:
+  static std::string describe(Value value, const Binding& binding) {
+    return sformat("{}{}{}", value.dtype(), evaluate(value.shape(), binding.symbols),
+                   value.type().layout);
+  }
 
-  return {{"steps", steps},
-          {"fallbacks", fallbacks},
-          {"transfers", transfers},
-          {"conversions", conversions},
-          {"peak_bytes", peak_bytes}};
-}
+  void add_stage(const Performance& performance) {
+    const Binding& binding = *performance.binding;
+    const Program& program = *binding.program;
+    makers_.clear();
+    for (size_t i = 0; i < program.steps.size(); ++i) {
+      const Step& step = program.steps[i];
+      if (step.provider != nullptr) {
+        add_kernel(step, binding);
+        continue;
+      }
+      if (makers_.contains(step.slots[0])) makers_[step.slots[1]] = makers_[step.slots[0]];
+      if (step.lane != Lane::host && !performance.spared[i] && binding.steps[i].amount > 0)
+        add_copy(step, binding.steps[i].amount, binding);
+    }
+
+    for (const auto& [node, op, device, reason, exile] : program.fallbacks)
+      if (fallen_.emplace(node, op).second)
+        fallbacks_.push_back({{"node", node}, {"op", op}, {"device", device}, {"reason", reason}});
+    // A later Program has all those of an earlier one.
+    for (size_t i = setbacks_.size(); i < program.setbacks.size(); ++i) {
+      const auto& [provider, node, log] = program.setbacks[i];
+      setbacks_.push_back({{"provider", provider}, {"node", node}, {"log", log}});
+    }
+    peak_bytes_ = std::max(peak_bytes_, bytes_needed(binding));
+    ++stage_;
+  }
+
+  static int64_t bytes_needed(const Binding& binding) {
+    const Program& program = *binding.program;
+    int64_t total = 0;
+    for (const auto& [space, bytes] : binding.memory.arena_bytes) total += bytes;
+    for (size_t i = 0; i < program.slots.size(); ++i)
+      if (const Slot::Kind kind = program.slots[i].kind;
+          kind != Slot::Kind::input && kind != Slot::Kind::temporary)
+        total += binding.slot_bytes[i];
+    for (const Step& step : program.steps)
+      if (step.provider != nullptr && step.provider->has(GRAFT_OWNS_WEIGHTS))
+        for (const Value weight : step.region.weights) total += weight.type().bytes().constant();
+    return total;
+  }
+
+  void add_kernel(const Step& step, const Binding& binding) {
+    Json ops = Json::array();
+    Json names = Json::array();
+    Json types = Json::array();
+    std::set<const Origin*> seen;
+    for (const Node* node : step.region.nodes) {
+      ops.push_back(node->op->name);
+      conversions_ += node->is(op::copy) ? 1 : 0;
+      for (const auto& origin : node->origins)
+        if (seen.insert(origin.get()).second) {
+          names.push_back(origin->name);
+          types.push_back(origin->op);
+        }
+    }
+    Json outputs = Json::array();
+    for (const Value output : step.region.outputs) outputs.push_back(describe(output, binding));
+    std::set<size_t> reads;
+    for (size_t i = 0; i < step.slots.size(); ++i) {
+      if (i >= step.region.inputs.size()) {
+        makers_[step.slots[i]] = steps_.size();
+      } else if (const auto maker = makers_.find(step.slots[i]); maker != makers_.end()) {
+        reads.insert(maker->second);
+      }
+    }
+    steps_.push_back({{"device", step.provider->device.name()},
+                      {"provider", step.provider->name},
+                      {"ops", ops},
+                      {"origins", names},
+                      {"origin_ops", types},
+                      {"outputs", outputs},
+                      {"reads", reads},
+                      {"stage", stage_},
+                      {"reason", step.reason}});
+  }
+
+  void add_copy(const Step& step, int64_t bytes, const Binding& binding) {
+    const Value value = binding.program->slots[step.slots[0]].value;
+    copies_.push_back(
+        {{"direction", step.lane == Lane::upload ? "upload" : "download"},
+         {"tensor", value ? describe(value, binding) : ""},
+         {"source", !value                   ? "the checks of indices"
+                    : value->is(leaf::input) ? sformat("the input '{}'", leaf_name(value))
+                                             : value->label()},
+         {"bytes", bytes},
+         {"before_step", steps_.size()}});
+  }
+
+  Json steps_ = Json::array(), fallbacks_ = Json::array(), setbacks_ = Json::array(),
+       copies_ = Json::array();
+  int64_t stage_ = 0, conversions_ = 0, peak_bytes_ = 0;
+  std::map<int, size_t> makers_;  ///< By slot: the step whose result it holds.
+  std::set<std::pair<std::string, std::string>> fallen_;
+};
 
 }  // namespace
 
-std::string report(const std::vector<Performance>& run) {
-  Json all = report(run.front());
-  for (const Performance& performance : std::span(run).subspan(1)) {
-    const Json more = report(performance);
-    for (const char* list : {"steps", "fallbacks"})
-      all[list].insert(all[list].end(), more[list].begin(), more[list].end());
-    for (const char* count : {"transfers", "conversions"})
-      all[count] = all[count].get<int64_t>() + more[count].get<int64_t>();
-    all["peak_bytes"] = std::max(all["peak_bytes"], more["peak_bytes"]);
-  }
-  return all.dump(-1, ' ', false, Json::error_handler_t::replace);
+std::string report(const std::vector<Performance>& run, const Device& device) {
+  return Reporter().report(run, device).dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
 }  // namespace graft

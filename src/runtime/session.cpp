@@ -47,7 +47,7 @@ Tensor Session::borrow(DType dtype, std::vector<int64_t> shape, const Resident::
 std::string Session::explain() const {
   const std::vector<Performance> run = engine_->last_run();
   if (run.empty()) throw bad_input("there is nothing to explain yet").remedy("run the model first");
-  return report(run);
+  return report(run, engine_->device());
 }
 
 std::map<std::string, int64_t> Session::stats() const { return engine_->stats(); }

@@ -82,3 +82,11 @@ def test_compiling_scales_linearly():
     subprocess.check_call(
         [sys.executable, ROOT / "bench" / "scaling.py", "--nodes", "5000", "50000"]
     )
+
+
+def test_the_providers_are_compared(classifier, tmp_path):
+    np.savez(tmp_path / "model.in.npz", x=normal(8, 4))
+    script = ROOT / "bench" / "providers.py"
+    command = [sys.executable, script, "--models", tmp_path, "--rounds", "1"]
+    report = subprocess.check_output(command, text=True, timeout=300)
+    assert "| model | " in report and " 2 of 3 " in report and "microseconds" in report
