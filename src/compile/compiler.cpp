@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "compile/fallbacks.h"
+#include "compile/halves.h"
 #include "compile/islands.h"
 #include "compile/layouts.h"
 #include "compile/order.h"
@@ -48,11 +49,12 @@ std::shared_ptr<const Program> Compiler::compile(const Graph& imported) {
   device().driver()->check_usable();
   wishes_.read(imported);
   Progress progress("compiling the graph");
-  Graph graph = widen_halves(imported);
-  graph = rewrite(graph, raisings_);
+  const Graph raised = rewrite(imported, raisings_);
 
   for (;;) {
     placer_.forget();
+    const Graph graph = widen_halves(
+        raised, [&](const Node& node) { return needs_halves(node, placer_, wishes_); });
     Placed placed = place(rewrite(graph, simplifications_), placer_, wishes_);
     placed = place(rewrite(placed.graph, simplifications_), placer_, wishes_);
     if (auto exiles = find_small_islands(placed, placer_);

@@ -56,10 +56,11 @@ std::string summarise(const std::vector<Fallback>& fallbacks, const Device& requ
                : sformat("{} of the model's nodes would not pay for their transfers to '{}'",
                          islands, requested.name());
   const Fallback& first = *std::ranges::find(fallbacks, Exile::refused, &Fallback::exile);
-  return sformat("'{}' cannot compute {} of the model's nodes{}; the first is {} '{}' ({})",
-                 requested.name(), refused,
-                 islands == 0 ? "" : sformat(", and {} more would not pay for transfers", islands),
-                 first.op, first.node, first.reason.substr(0, first.reason.find('\n')));
+  return sformat(
+      "'{}' cannot compute {} of the model's nodes{}; the first is {} '{}' ({})", requested.name(),
+      refused, islands == 0 ? "" : sformat(", and {} more would not pay for transfers", islands),
+      first.op, first.node,
+      first.reason.substr(0, std::min(first.reason.find(":\n"), first.reason.find('\n'))));
 }
 
 }  // namespace graft

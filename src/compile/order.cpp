@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <set>
 
 namespace graft {
 namespace {
@@ -20,17 +21,20 @@ void order_lanes(Program& program) {
     Clock& now = clocks[step.lane];
     advance(now, clocks[Lane::host]);  // The host hands out every step, after its own before it.
 
+    std::set<size_t, std::greater<>> needed;  // A wait for a later one may cover the others.
     auto read = [&](int slot) {
-      if (slot == Step::none || !writers[slot]) return;
-      Step& writer = program.steps[*writers[slot]];
-      if (now[writer.lane] > *writers[slot]) return;
-      step.waits.push_back(*writers[slot]);
-      writer.is_awaited = true;
-      advance(now, writer.ended);
-      now[writer.lane] = *writers[slot] + 1;
+      if (slot != Step::none && writers[slot]) needed.insert(*writers[slot]);
     };
     std::ranges::for_each(step.slots, read);
     read(step.status);
+    for (const size_t position : needed) {
+      Step& writer = program.steps[position];
+      if (now[writer.lane] > position) continue;
+      step.waits.push_back(position);
+      writer.is_awaited = true;
+      advance(now, writer.ended);
+      now[writer.lane] = position + 1;
+    }
     step.ended = now;
     now[step.lane] = i + 1;
 

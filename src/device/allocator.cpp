@@ -33,6 +33,7 @@ Buffer Allocator::take(int64_t bytes, Use use) {
 }
 
 Buffer Allocator::adopt(Memory memory, int64_t bytes) {
+  if (limit_ && held() + bytes > *limit_) make_room();
   const std::lock_guard lock(mutex_);
   admit(bytes);
   lent_ += bytes;

@@ -7,7 +7,7 @@
 
 namespace graft {
 
-Graph widen_halves(const Graph& graph) {
+Graph widen_halves(const Graph& graph, const std::function<bool(const Node&)>& spared) {
   Rebuild pass(graph);
   auto widen = [&](const Node& node) -> Values {
     if (std::ranges::none_of(node.operands, is_half, &Value::dtype)) return pass.copy(node);
@@ -19,8 +19,10 @@ Graph widen_halves(const Graph& graph) {
     const bool moves = node.is(Op::Kind::movement) || node.is(Op::Kind::gather);
     if (moves && std::ranges::equal(operands, node.operands, {}, &Value::dtype, &Value::dtype))
       return pass.copy(node);
-    for (Value& operand : operands)
-      if (is_half(operand.dtype())) operand = cast(operand, DType::f32);
+    const bool stays_narrow = spared(node);
+    for (size_t i = 0; i < operands.size(); ++i)
+      if (const DType given = node.operands[i].dtype(); is_half(given))
+        operands[i] = cast(operands[i], stays_narrow ? given : DType::f32);
     return apply_op(pass.graph(), *node.op, std::move(operands), node.attrs);
   };
   return pass.run(

@@ -1,4 +1,4 @@
-// Attention in one kernel, for f32 heads of a fixed size.
+// Attention in one kernel, for heads of a fixed size. It computes in f32.
 #include "ops/attention.h"
 
 #include <algorithm>
@@ -23,7 +23,7 @@ bool is_small_head(const Node& node) {
   auto fits = [](const Size& size) {
     return size.is_constant() && size.constant() >= 1 && size.constant() <= largest_head;
   };
-  return node.is(Attention::op) && node.type().dtype == DType::f32 &&
+  return node.is(Attention::op) && node.type().dtype != DType::f64 &&
          fits(node.operands[0].dim(-1)) && fits(node.type().dim(-1));
 }
 
@@ -65,7 +65,7 @@ Kernel generate_attention(const Region& region, const Target& target) {
       auto row = [&](int64_t r) {
         return out.address(operand, broadcast_index(operand.shape(), in_head(r, 0)));
       };
-      out.line("const f32* const {} = {};", names[i], out.pointer(row(0)));
+      out.line("const T* const {} = {};", names[i], out.pointer(row(0)));
       holes.emplace(sformat("{}_stride", names[i][0]),
                     out.invariant(row(1).offset - row(0).offset));
     }
@@ -83,7 +83,9 @@ Kernel generate_attention(const Region& region, const Target& target) {
     });
   });
   holes.insert(
-      {{"vectors", vectors},
+      {{"T", stored_type(node.type().dtype)},
+       {"widened", from_stored(node.type().dtype, "stored")},
+       {"vectors", vectors},
        {"block", block_keys},
        {"tile_rows", std::clamp<int64_t>((target.registers - vectors - 1) / vectors, 1, 8)},
        {"depth", depth},

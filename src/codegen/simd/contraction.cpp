@@ -261,8 +261,9 @@ Kernel generate_contraction(const Region& region, const Target& target) {
 
   holes.insert(
       {{"T", stored_type(dtype)},
-       {"add_product",
-        is_widening(node) ? "gk_add_pairs(total, gk_splat(i32, a), b)" : "total + a * b"},
+       {"R", register_type(dtype)},
+       {"widened", from_stored(dtype, "stored")},
+       {"add_product", is_widening(node) ? "gk_add_pairs(total, a, b)" : "total + a * b"},
        {"tile_rows", t.rows},
        {"vectors", t.vectors},
        {"width", width},
@@ -280,9 +281,8 @@ Kernel generate_contraction(const Region& region, const Target& target) {
        {"tile", pick_tile(t.heights)},
        {"unroll", region.nodes.size() <= 8 && out.scattered() == 0 ? "GK_UNROLL" : "GK_ROLLED"},
        {"epilogue", epilogue}});
-  return out.finish(
-      pattern, std::move(holes), p.batches * t.bands * t.panels,
-      most_band_rows * t.vectors * target.lanes * static_cast<int64_t>(element_bytes(dtype)));
+  return out.finish(pattern, std::move(holes), p.batches * t.bands * t.panels,
+                    most_band_rows * t.vectors * target.lanes * bulk(dtype) * 4);
 }
 
 }  // namespace

@@ -80,6 +80,8 @@ Kernel generate_depthwise(const Region& region, const Target& target) {
   const int64_t line_count = product(lines).constant();
   return out.finish(pattern,
                     {{"T", stored_type(x.dtype())},
+                     {"R", register_type(x.dtype())},
+                     {"widened", from_stored(x.dtype(), "stored")},
                      {"pixels", pixels},
                      {"lines", line_count},
                      {"taps", taps},

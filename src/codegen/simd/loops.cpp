@@ -141,7 +141,7 @@ class Loops {
       combine(part);
     });
     for (int half = width_ / 2; nest_.vector_is_reduced && half > 0; half /= 2)
-      combine(out_.let(type, sformat("gk_each({}, {}[l ^ {}])", wide, total, half)));
+      combine(out_.let(type, sformat("gk_each({}, {}[l ^ {}])", register_type(wide), total, half)));
     out_.define(node, wide == dtype ? total : converted(total, wide, dtype));
   }
 

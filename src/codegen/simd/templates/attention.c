@@ -9,21 +9,24 @@ enum {
   WIDTH = $width
 };
 typedef vf32 Row[VECTORS];
+typedef $T T;
+#define WIDENED(stored) $widened
+#define SPLAT(element) WIDENED(gk_splat($T, element))
 
 // to[r] = to[r] * decay + the sum over k of left[r, k] * right[k]. A null decay is 0.
-GK_INLINE void tile(const int rows, Row* to, const vf32* decay, const f32* left, i64 row_stride,
+GK_INLINE void tile(const int rows, Row* to, const vf32* decay, const T* left, i64 row_stride,
                     i64 k_stride, const Row* right, i64 depth) {
   Row total[ROWS];
   GK_UNROLL for (int r = 0; r < rows; ++r)
     GK_UNROLL for (int v = 0; v < VECTORS; ++v) total[r][v] = decay ? to[r][v] * decay[v] : (vf32){0};
   GK_ROLLED for (i64 k = 0; k < depth; ++k, left += k_stride)
     GK_UNROLL for (int r = 0; r < rows; ++r)
-      GK_UNROLL for (int v = 0; v < VECTORS; ++v) total[r][v] += left[r * row_stride] * right[k][v];
+      GK_UNROLL for (int v = 0; v < VECTORS; ++v) total[r][v] += SPLAT(left[r * row_stride]) * right[k][v];
   GK_UNROLL for (int r = 0; r < rows; ++r)
     GK_UNROLL for (int v = 0; v < VECTORS; ++v) to[r][v] = total[r][v];
 }
 
-GK_INLINE void multiply(i64 rows, Row* to, const vf32* decay, const f32* left, i64 row_stride,
+GK_INLINE void multiply(i64 rows, Row* to, const vf32* decay, const T* left, i64 row_stride,
                         i64 k_stride, const Row* right, i64 depth) {
 #define TILE(n) tile(n, to + r, decay, left + r * row_stride, row_stride, k_stride, right, depth)
   i64 r = 0;
@@ -41,7 +44,7 @@ GK_INLINE void run($parameters) {
 
   __builtin_memset(asked, 0, (DEPTH + WIDTH) * sizeof(Row));
   for (i64 i = 0; i < count; ++i)
-    for (i64 d = 0; d < DEPTH; ++d) ((f32*)asked[d])[i] = q[(top + i) * $q_stride + d];
+    for (i64 d = 0; d < DEPTH; ++d) ((f32*)asked[d])[i] = SPLAT(q[(top + i) * $q_stride + d])[0];
 
   Row highest, total, decay;
   for (int v = 0; v < VECTORS; ++v) highest[v] = gk_splat(f32, -__FLT_MAX__), total[v] = (vf32){0};

@@ -2,7 +2,8 @@
 // WIDTH columns. A tile of ROWS x VECTORS sums stays in registers, while the left operand is read
 // in place, an element at a time.
 typedef $T T;
-typedef v$T V;
+typedef v$R V;
+#define WIDENED(stored) $widened
 enum {
   ROWS = $tile_rows,
   VECTORS = $vectors,
@@ -14,7 +15,7 @@ enum {
 
 static T zeros[$zeros];
 
-GK_INLINE V add_product(V total, T a, V b) { return $add_product; }
+GK_INLINE V add_product(V total, V a, V b) { return $add_product; }
 
 // Adds the products of chunks `first` to `last` to the sums of `rows` rows. `next` is the pixel
 // of the first, and is moved past the last.
@@ -53,9 +54,11 @@ GK_INLINE void multiply($parameters, const int rows, i64 top, i64* next, i64 bat
       gk_prefetch(ahead);
       V right[VECTORS];
       GK_UNROLL for (int v = 0; v < VECTORS; ++v)
-        right[v] = gk_load_$T(weights + v * LANES, gk_least(LANES, WIDTH - v * LANES));
-      GK_UNROLL for (int r = 0; r < rows; ++r)
-        GK_UNROLL for (int v = 0; v < VECTORS; ++v) total[r][v] = add_product(total[r][v], left[r][k], right[v]);
+        right[v] = WIDENED(gk_load_$T(weights + v * LANES, gk_least(LANES, WIDTH - v * LANES)));
+      GK_UNROLL for (int r = 0; r < rows; ++r) {
+        const V element = WIDENED(gk_splat($T, left[r][k]));
+        GK_UNROLL for (int v = 0; v < VECTORS; ++v) total[r][v] = add_product(total[r][v], element, right[v]);
+      }
     }
   }
 

@@ -1,7 +1,8 @@
 // Depthwise convolution, with channels in the lanes. A few neighbouring pixels are computed
 // together, as they share their weights and most of their inputs.
 typedef $T T;
-typedef v$T V;
+typedef v$R V;
+#define WIDENED(stored) $widened
 enum {
   PIXELS = $pixels,
   LINES = $lines,      // The taps along every axis but the last,
@@ -30,9 +31,9 @@ GK_INLINE void run($parameters) {
         V total[PIXELS] = {0};
         $unroll_lines for (i64 line = 0; line < LINES; ++line)
           GK_UNROLL for (int tap = 0; tap < TAPS; ++tap) {
-            const V weight = gk_load_$T($weights + (line * TAPS + tap) * CHANNELS + channel, active);
+            const V weight = WIDENED(gk_load_$T($weights + (line * TAPS + tap) * CHANNELS + channel, active));
             GK_UNROLL for (int p = 0; p < PIXELS; ++p)
-              total[p] += weight * gk_load_$T(input[line][column_of[p * TAPS + tap]] + channel, active);
+              total[p] += weight * WIDENED(gk_load_$T(input[line][column_of[p * TAPS + tap]] + channel, active));
           }
         GK_UNROLL for (int p = 0; p < PIXELS; ++p) {
           const i64 pixel = left + p;

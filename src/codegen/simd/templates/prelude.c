@@ -142,7 +142,10 @@ GK_INLINE vf32 gk_from_f16(vu16 x) {
   const vu32 large = gk_select(size >= 0x7c00, endless, normal);
   return (vf32)((bits & 0x8000) << 16 | gk_select(size < 0x400, tiny, large));
 }
-GK_INLINE vu16 gk_to_f16(vf32 x) {
+#ifndef gk_to_f16
+#define gk_to_f16(x) gk_portable_to_f16(x)
+#endif
+GK_INLINE vu16 gk_portable_to_f16(vf32 x) {
   const vu32 size = (vu32)x & 0x7fffffff;
   // Adding a half leaves just the bits of a subnormal at the bottom, rounded by the hardware.
   const vu32 tiny = (vu32)((vf32)size + 0.5f) - 0x3f000000;

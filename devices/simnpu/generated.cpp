@@ -1,0 +1,134 @@
+// The `generated` provider. The host's C compiler stands in for the vendor's.
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include <filesystem>
+
+#include "providers.h"
+
+namespace graft::simnpu {
+namespace {
+
+/// Unlike any host's, so that the generator's assumptions show.
+constexpr graft_target ieee_target = {.size = sizeof(graft_target),
+                                      .vector_bytes = 16,
+                                      .registers = 16,
+                                      .workers = 3,
+                                      .cache_bytes = 192 << 10};
+
+constexpr graft_target saturating_target = [] {
+  graft_target target = ieee_target;
+  target.prelude = R"(
+#define gk_to_f16(x)                                                                    \
+  ({                                                                                    \
+    const vf32 wide = (x), held = gk_min(wide, gk_splat(f32, 65504));                   \
+    gk_portable_to_f16(gk_select(wide - wide == 0, gk_max(held, gk_splat(f32, -65504)), wide)); \
+  })
+)";
+  return target;
+}();
+
+/// A shared library, loaded from its bytes.
+class Compiled final : public graft_kernel {
+ public:
+  Compiled(graft_device& device, std::string image)
+      : graft_kernel(device), bytes(std::move(image)) {
+    // The loader knows a library by its path, so no two may ever have the same.
+    static std::atomic<uint64_t> serial = 0;
+    std::string path = std::filesystem::absolute(std::filesystem::temp_directory_path()) /
+                       ("simnpu-" + std::to_string(++serial) + "-XXXXXX");
+    const int file = mkstemp(path.data());
+    if (file < 0) throw Failure{GRAFT_FAILED, "cannot create '" + path + "'"};
+    const bool is_written = write(file, bytes.data(), bytes.size()) == std::ssize(bytes);
+    close(file);
+    if (is_written) library_.reset(dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL));
+    unlink(path.c_str());
+    if (!library_) throw Failure{GRAFT_FAILED, is_written ? dlerror() : "cannot write " + path};
+    main = reinterpret_cast<graft_main_function*>(dlsym(library_.get(), "graft_main"));
+    if (main == nullptr) throw Failure{GRAFT_FAILED, "the compiler's output has no graft_main"};
+  }
+
+  const std::string bytes;
+  graft_main_function* main = nullptr;
+
+ private:
+  std::unique_ptr<void, int (*)(void*)> library_{nullptr, dlclose};
+};
+
+void supports(graft_device& /*device*/, const graft_region* region, graft_terms* /*terms*/) {
+  check_chip(*region);
+}
+
+void prepare(graft_device& device, const graft_region* region, graft_kernel** kernel) {
+  require(region->source != nullptr, "a generated provider is given no source");
+  static constexpr const char* compiler[] = {
+      "cc",         "-O1",   "-std=gnu11",  "-fwrapv", "-fno-strict-aliasing",
+      "-w",         "-pipe", "-fPIC",       "-shared", "-nostartfiles",
+      "{source}.c", "-o",    "{output}.so", "-lm",     nullptr};
+  static constexpr const char* sleeper[] = {"sh",       "-c",       "sleep 3600",
+                                            "{source}", "{output}", nullptr};
+  std::string source = region->source;
+  if (device.faults.strike("compilation")) source = "#error an injected fault\n";
+
+  void* bytes = nullptr;
+  size_t count = 0;
+  if (host->run_compiler(device.faults.strike("compilation_hang") ? sleeper : compiler,
+                         source.data(), source.size(), &bytes, &count) != GRAFT_OK)
+    throw Failure{GRAFT_FAILED};
+  const std::unique_ptr<void, void (*)(void*)> owner(bytes, std::free);
+  *kernel = new Compiled(device, {static_cast<const char*>(bytes), count});
+}
+
+void launch(graft_device& device, graft_kernel* kernel, const graft_launch* how) {
+  require(how->tasks > 0, "a kernel is launched with no tasks");
+  Launch launch(device, *kernel, *how);
+  // A launch says neither how long its buffers are nor, once saved, which are outputs. The first
+  // byte of each is surely read or written, and the last buffer is surely an output.
+  std::vector<void*> buffers;
+  for (size_t i = 0; i < how->buffer_count; ++i)
+    buffers.push_back(i + 1 < how->buffer_count ? launch.read(how->buffers[i], 1)
+                                                : launch.write(how->buffers[i], 1));
+  const uint64_t share = how->scratch_bytes, workers = ieee_target.workers;
+  std::byte* scratch = share > 0 ? launch.write(how->scratch, share * workers) : nullptr;
+  launch.submit([=, main = static_cast<Compiled*>(kernel)->main, status = launch.status(),
+                 symbols = std::vector(how->symbols, how->symbols + how->symbol_count),
+                 tasks = how->tasks, first = device.options.seed % how->tasks] {
+    poison(scratch, share * workers);
+    for (int64_t turn = tasks; turn > 0; --turn)
+      main(buffers.data(), symbols.data(), static_cast<int64_t>((first + turn) % tasks), tasks,
+           scratch + turn % workers * share, status);
+  });
+}
+
+void save(graft_device& /*device*/, graft_kernel* kernel, const void** bytes, size_t* count) {
+  *bytes = static_cast<Compiled*>(kernel)->bytes.data();
+  *count = static_cast<Compiled*>(kernel)->bytes.size();
+}
+
+void load(graft_device& device, const void* bytes, size_t count, graft_kernel** kernel) {
+  *kernel = new Compiled(device, {static_cast<const char*>(bytes), count});
+}
+
+constexpr graft_provider provider_for(const graft_target& target) {
+  return {.size = sizeof(graft_provider),
+          .name = "generated",
+          .kind = GRAFT_GENERATED,
+          .target = &target,
+          .identity = "cc -O1",
+          .supports = slot<supports>,
+          .prepare = slot<prepare>,
+          .launch = slot<launch>,
+          .release = release_kernel,
+          .save = slot<save>,
+          .load = slot<load>};
+}
+
+}  // namespace
+
+const graft_provider& generated_provider(const Options& options) {
+  static constexpr graft_provider ieee = provider_for(ieee_target);
+  static constexpr graft_provider saturating = provider_for(saturating_target);
+  return options.saturates ? saturating : ieee;
+}
+
+}  // namespace graft::simnpu

@@ -1,0 +1,194 @@
+// The `library` and `graph` providers. Both run the interpreter, and differ in their habits.
+#include <thread>
+
+#include "program.h"
+#include "providers.h"
+
+namespace graft::simnpu {
+namespace {
+
+constexpr size_t longest_epilogue = 4;
+
+/// Stands for a vendor's compiler that runs inside the process.
+void compile(graft_device& device, const graft_region& region) {
+  try {
+    check_chip(region);
+    Program::check(region);
+  } catch (const Failure& refusal) {
+    violation("a provider is to prepare what it would refuse: " + refusal.message);
+  }
+  for (const graft_value* value : std::span(region.values, region.value_count))
+    require(is_plain(*value), "a provider is to prepare a layout that it did not ask for");
+  if (device.faults.strike("compilation"))
+    throw Failure{GRAFT_FAILED, "the compiler gave up (an injected fault)"};
+  if (device.faults.strike("compilation_hang")) std::this_thread::sleep_for(std::chrono::hours(1));
+}
+
+void supports(graft_device& /*device*/, const graft_region* region, graft_terms* terms) {
+  check_chip(*region);
+  Program::check(*region);
+  // The generator has no kernel for some of these, and would have them fall apart into int32.
+  if (std::string_view(region->nodes[0]->op).starts_with("widening_")) terms->cost = 0.5;
+}
+
+namespace library {
+
+void supports(graft_device& device, const graft_region* region, graft_terms* terms) {
+  simnpu::supports(device, region, terms);
+  const std::span nodes(region->nodes, region->node_count);
+  if (nodes.size() == 1) return;
+  auto is_pointwise = [](const graft_node* node) { return pointwise_ops().contains(node->op); };
+  if (!matrix_ops().contains(nodes[0]->op) || nodes.size() > 1 + longest_epilogue ||
+      !std::ranges::all_of(nodes.subspan(1), is_pointwise))
+    throw Failure{GRAFT_REFUSED, "only the matrix unit takes an epilogue, of a few pointwise ops"};
+}
+
+void prepare(graft_device& device, const graft_region* region, graft_kernel** kernel) {
+  compile(device, *region);
+  *kernel = new graft_kernel(device);
+}
+
+uint64_t padded(const Array& array) {
+  return (array.bytes() + GRAFT_ALIGNMENT - 1) / GRAFT_ALIGNMENT * GRAFT_ALIGNMENT;
+}
+
+/// Every result is made in the workspace, and the outputs are then copied from there.
+uint64_t workspace_for(const Program& program) {
+  uint64_t bytes = 0;
+  for (const Program::Node& node : program.nodes) bytes += padded(program.arrays[node.result]);
+  return bytes;
+}
+
+void workspace(graft_device& /*device*/, graft_kernel* /*kernel*/, const graft_region* region,
+               uint64_t* bytes) {
+  *bytes = workspace_for(Program(*region));
+}
+
+void launch(graft_device& device, graft_kernel* kernel, const graft_launch* how) {
+  require(how->region != nullptr, "a library kernel is launched without its region");
+  Program program(*how->region);
+  require(how->buffer_count == program.inputs.size() + program.outputs.size(),
+          "a launch has more or fewer buffers than its region");
+  require(how->scratch_bytes >= workspace_for(program), "the workspace is too small");
+
+  Launch launch(device, *kernel, *how);
+  std::vector<Array> arrays = program.arrays;
+  const graft_buffer* buffer = how->buffers;
+  for (const size_t id : program.inputs)
+    arrays[id].data = launch.read(*buffer++, arrays[id].bytes());
+  std::vector<std::byte*> outputs;
+  for (const size_t id : program.outputs)
+    outputs.push_back(launch.write(*buffer++, arrays[id].bytes()));
+  const uint64_t bytes = how->scratch_bytes;
+  std::byte* const scratch = bytes > 0 ? launch.write(how->scratch, bytes) : nullptr;
+  std::byte* place = scratch;
+  for (const Program::Node& node : program.nodes)
+    arrays[node.result].data = std::exchange(place, place + padded(arrays[node.result]));
+
+  launch.submit([=, program = std::move(program), status = launch.status(),
+                 saturates = device.options.saturates] {
+    poison(scratch, bytes);
+    program.run(arrays, status, saturates);
+    for (size_t i = 0; i < outputs.size(); ++i)
+      std::copy_n(arrays[program.outputs[i]].data, arrays[program.outputs[i]].bytes(), outputs[i]);
+  });
+}
+
+}  // namespace library
+
+namespace graph {
+
+struct Subgraph final : graft_kernel {
+  Subgraph(graft_device& device, const graft_region& region)
+      : graft_kernel(device), program(region) {}
+
+  const Program program;
+  std::vector<std::shared_ptr<const Allocation>> weights;  ///< By input. Null for the others.
+};
+
+std::shared_ptr<const Allocation> own(graft_device& device, const graft_value& value,
+                                      uint64_t bytes) {
+  require(value.constant != nullptr || bytes == 0, "a weight comes without its elements");
+  const auto* elements = static_cast<const std::byte*>(value.constant);
+  const std::lock_guard lock(device.weights_mutex);
+  std::shared_ptr<const Allocation> weight = device.weights[value.weight].lock();
+  const bool is_new = !weight;
+  if (is_new) weight = std::make_shared<Allocation>(device.memory, bytes, "a weight");
+  const Turn turn = device.streams.take_turn(nullptr);
+  std::byte* held =
+      device.memory.use(turn, is_new ? Access::write : Access::read, weight->buffer(), bytes);
+  device.streams.submit(turn, [&] {
+    if (is_new) std::copy_n(elements, bytes, held);
+    require(std::equal(held, held + bytes, elements), "weights with the same number differ");
+  });
+  device.weights[value.weight] = weight;
+  return weight;
+}
+
+void prepare(graft_device& device, const graft_region* region, graft_kernel** kernel) {
+  compile(device, *region);
+  auto subgraph = std::make_unique<Subgraph>(device, *region);
+  for (const graft_value* input : std::span(region->inputs, region->input_count))
+    subgraph->weights.push_back(
+        input->weight != 0 ? own(device, *input, subgraph->program.arrays[input->id].bytes())
+                           : nullptr);
+  const std::lock_guard lock(device.weights_mutex);
+  std::erase_if(device.weights, [](const auto& entry) { return entry.second.expired(); });
+  *kernel = subgraph.release();
+}
+
+void launch(graft_device& device, graft_kernel* kernel, const graft_launch* how) {
+  const auto& subgraph = *static_cast<const Subgraph*>(kernel);
+  const Program& program = subgraph.program;
+  require(how->region != nullptr && Program(*how->region) == program,
+          "a graph is launched with other sizes than it was prepared for");
+  require(how->buffer_count == program.inputs.size() + program.outputs.size(),
+          "a launch has more or fewer buffers than its region");
+  std::vector<Array> arrays = program.arrays;
+  std::vector<std::unique_ptr<Allocation>> outputs;
+  for (const size_t id : program.outputs)
+    outputs.push_back(std::make_unique<Allocation>(device.memory, arrays[id].bytes(), "an output"));
+
+  Launch launch(device, *kernel, *how);
+  for (size_t i = 0; i < program.inputs.size(); ++i) {
+    const auto& weight = subgraph.weights[i];
+    require(!weight || how->buffers[i].memory == nullptr, "a provider's own weight has a buffer");
+    Array& input = arrays[program.inputs[i]];
+    input.data = launch.read(weight ? weight->buffer() : how->buffers[i], input.bytes());
+  }
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    require(how->buffers[program.inputs.size() + i].memory == nullptr,
+            "an output that its provider allocates has a buffer");
+    Array& output = arrays[program.outputs[i]];
+    output.data = launch.write(outputs[i]->buffer(), output.bytes());
+  }
+  launch.submit([&program, arrays, status = launch.status(), saturates = device.options.saturates] {
+    program.run(arrays, status, saturates);
+  });
+  for (size_t i = 0; i < outputs.size(); ++i) how->allocated[i] = outputs[i]->give_away();
+}
+
+}  // namespace graph
+}  // namespace
+
+const graft_provider library_provider = {.size = sizeof(graft_provider),
+                                         .name = "library",
+                                         .kind = GRAFT_LIBRARY,
+                                         .supports = slot<library::supports>,
+                                         .prepare = slot<library::prepare>,
+                                         .launch = slot<library::launch>,
+                                         .release = release_kernel,
+                                         .habits = GRAFT_TAKES_EPILOGUES,
+                                         .workspace = slot<library::workspace>};
+
+const graft_provider graph_provider = {
+    .size = sizeof(graft_provider),
+    .name = "graph",
+    .kind = GRAFT_GRAPH,
+    .supports = slot<supports>,
+    .prepare = slot<graph::prepare>,
+    .launch = slot<graph::launch>,
+    .release = release_kernel,
+    .habits = GRAFT_STATIC_SHAPES | GRAFT_OWNS_WEIGHTS | GRAFT_ALLOCATES_OUTPUTS};
+
+}  // namespace graft::simnpu

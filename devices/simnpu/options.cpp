@@ -1,0 +1,70 @@
+#include "options.h"
+
+#include <algorithm>
+#include <charconv>
+
+#include "failure.h"
+
+namespace graft::simnpu {
+namespace {
+
+constexpr graft_option table[] = {
+    {"seed", "0", nullptr, "Decides the delays of the streams, and the order of a kernel's tasks."},
+    {"delay", "100", nullptr, "The longest pause before a copy or a kernel, in microseconds."},
+    {"memory", "4G", nullptr, "The bytes that each device has, with K, M or G."},
+    {"overflow", "ieee", "ieee saturate", "Whether fp16 overflows to infinity, or stops at 65504."},
+    {"generated", "on", "on off", "The provider that compiles the engine's source."},
+    {"library", "on", "on off", "The provider of hand-written kernels."},
+    {"graph", "on", "on off", "The provider that takes whole subgraphs."},
+    {"fault", "none",
+     "none allocation pinning stream copy launch compilation compilation_hang kernel_hang loss",
+     "What goes wrong."},
+    {"fault_after", "0", nullptr, "How many such calls succeed before the fault."},
+    {"fault_times", "always", nullptr, "How many then fail: a number, or always."},
+};
+
+std::string_view text(const graft_settings& settings, std::string_view name) {
+  const auto* row = std::ranges::find_if(table, [&](const auto& row) { return row.name == name; });
+  return settings.options[row - table];
+}
+
+uint64_t number(const graft_settings& settings, const std::string& name) {
+  const std::string_view given = text(settings, name);
+  uint64_t value = 0;
+  const auto [end, error] = std::from_chars(given.begin(), given.end(), value);
+  const std::string_view units = name == "memory" ? "KMG" : "", unit(end, given.end());
+  const size_t shift = unit.empty() ? 0 : 10 * (units.find(unit) + 1);
+  if (error != std::errc() || unit.size() > 1 || (shift == 0 && !unit.empty()) ||
+      value > UINT64_MAX >> shift)
+    throw Failure{GRAFT_REFUSED, "simnpu." + name + " must be a whole number" +
+                                     (units.empty() ? "" : " of bytes, K, M or G") + ", not '" +
+                                     std::string(given) + "'"};
+  return value << shift;
+}
+
+}  // namespace
+
+std::span<const graft_option> option_table() { return table; }
+
+Faults::Faults(const graft_settings& settings)
+    : fault_(text(settings, "fault")),
+      after_(number(settings, "fault_after")),
+      times_(text(settings, "fault_times") == "always" ? UINT64_MAX
+                                                       : number(settings, "fault_times")) {}
+
+bool Faults::strike(std::string_view fault) {
+  if (fault != fault_) return false;
+  const uint64_t call = calls_++;
+  return call >= after_ && call - after_ < times_;
+}
+
+Options::Options(const graft_settings& settings)
+    : seed(number(settings, "seed")),
+      delay(std::min<uint64_t>(number(settings, "delay"), 1'000'000'000)),
+      memory(number(settings, "memory")),
+      saturates(text(settings, "overflow") == "saturate"),
+      generated(text(settings, "generated") == "on"),
+      library(text(settings, "library") == "on"),
+      graph(text(settings, "graph") == "on") {}
+
+}  // namespace graft::simnpu

@@ -1,0 +1,34 @@
+// The interpreter: a copy of a region whose sizes are known, and the loop that runs it.
+#pragma once
+
+#include "ops.h"
+
+namespace graft::simnpu {
+
+bool is_plain(const graft_value& value);
+
+struct Program {
+  struct Node {
+    const Op* op;
+    std::vector<size_t> operands;
+    size_t result;
+    Attributes attributes;
+    int64_t site;  ///< Its number among the nodes that pick by index; 0 if it does not.
+
+    bool operator==(const Node& other) const;
+  };
+
+  /// Throws a refusal of what it cannot run.
+  static void check(const graft_region& region);
+  explicit Program(const graft_region& region);
+
+  /// `placed` is `arrays` with memory for the inputs and outputs, and for any of the others.
+  void run(std::vector<Array> placed, int64_t* status, bool saturates) const;
+  bool operator==(const Program&) const = default;
+
+  std::vector<Array> arrays;  ///< By value id.
+  std::vector<size_t> inputs, outputs;
+  std::vector<Node> nodes;
+};
+
+}  // namespace graft::simnpu
