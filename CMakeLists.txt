@@ -4,7 +4,7 @@ project(graft VERSION 0.1.0 LANGUAGES C CXX)
 option(GRAFT_TESTS "Build the C++ tests" OFF)
 option(GRAFT_PYTHON "Build the Python extension module" OFF)
 option(GRAFT_WERROR "Treat warnings as errors" OFF)
-option(GRAFT_SANITIZE "Check memory accesses and undefined behaviour at run time" OFF)
+set(GRAFT_SANITIZE "" CACHE STRING "Sanitizers to build with: address,undefined or thread")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -21,9 +21,9 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers
                     "-ffile-prefix-map=${PROJECT_SOURCE_DIR}/=" $<$<BOOL:${GRAFT_WERROR}>:-Werror>)
 if(GRAFT_SANITIZE)
-  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all
+  add_compile_options(-fsanitize=${GRAFT_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer -g1)
-  add_link_options(-fsanitize=address,undefined)
+  add_link_options(-fsanitize=${GRAFT_SANITIZE})
 endif()
 
 # The build tree has the shape of an installation, so plugins are found the same way in both.

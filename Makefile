@@ -43,9 +43,12 @@ test: build test-packages
 test-all: test $(EXPORTED)
 	GRAFT_TEST_SEEDS=2000 $(CTEST) build
 	GRAFT_TEST_MODELS=$(MODELS) $(BIN)/pytest -m slow
-	$(CONFIGURE) -B build-sanitize -DGRAFT_SANITIZE=ON
+	$(CONFIGURE) -B build-sanitize -DGRAFT_SANITIZE=address,undefined
 	cmake --build build-sanitize
 	$(CTEST) build-sanitize
+	$(CONFIGURE) -B build-threads -DGRAFT_SANITIZE=thread -DCMAKE_BUILD_TYPE=None
+	cmake --build build-threads --target graft_tests
+	$(CTEST) build-threads
 
 test-hub: build .venv/has-test build/hub/exported
 	@$(BIN)/python bench/hub.py $(ARGS)

@@ -13,6 +13,7 @@ constexpr graft_option table[] = {
     {"delay", "100", nullptr, "The longest pause before a copy or a kernel, in microseconds."},
     {"memory", "4G", nullptr, "The bytes that each device has, with K, M or G."},
     {"overflow", "ieee", "ieee saturate", "Whether fp16 overflows to infinity, or stops at 65504."},
+    {"speeds", "on", "on off", "Without them, no work is too small to be sent to the device."},
     {"generated", "on", "on off", "The provider that compiles the engine's source."},
     {"library", "on", "on off", "The provider of hand-written kernels."},
     {"graph", "on", "on off", "The provider that takes whole subgraphs."},
@@ -63,6 +64,7 @@ Options::Options(const graft_settings& settings)
       delay(std::min<uint64_t>(number(settings, "delay"), 1'000'000'000)),
       memory(number(settings, "memory")),
       saturates(text(settings, "overflow") == "saturate"),
+      has_speeds(text(settings, "speeds") == "on"),
       generated(text(settings, "generated") == "on"),
       library(text(settings, "library") == "on"),
       graph(text(settings, "graph") == "on") {}

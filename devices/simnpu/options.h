@@ -31,7 +31,7 @@ struct Options {
   explicit Options(const graft_settings& settings);
 
   uint64_t seed, delay, memory;
-  bool saturates;
+  bool saturates, has_speeds;
   bool generated, library, graph;
 };
 

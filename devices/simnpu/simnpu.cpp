@@ -11,6 +11,9 @@ namespace {
 
 constexpr int32_t device_count = 4;
 constexpr int32_t dlpack_extension_device = 12;
+/// Of the chip that it pretends to be.
+constexpr graft_speeds speeds = {
+    .flops = 1e13, .memory_bytes = 4e11, .transfer_bytes = 1.6e10, .transfer_seconds = 1e-5};
 
 std::atomic<uint64_t> devices_opened = 0;
 thread_local uint64_t bound_serial = 0;
@@ -113,15 +116,11 @@ graft_device::graft_device(const graft_settings& settings)
   if (options.generated) providers.push_back(&generated_provider(options));
   if (options.library) providers.push_back(&library_provider);
   if (options.graph) providers.push_back(&graph_provider);
-  // The speeds are those of the chip that it pretends to be.
   description = {.size = sizeof description,
                  .text = "a simulated NPU, for testing: slow, asynchronous and unforgiving",
                  .provider_count = providers.size(),
                  .providers = providers.data(),
-                 .speeds = {.flops = 1e13,
-                            .memory_bytes = 4e11,
-                            .transfer_bytes = 1.6e10,
-                            .transfer_seconds = 1e-5},
+                 .speeds = options.has_speeds ? speeds : graft_speeds{},
                  .dlpack_type = dlpack_extension_device};
 }
 

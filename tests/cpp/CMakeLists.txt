@@ -1,6 +1,9 @@
 find_package(GTest REQUIRED)
 
 file(GLOB test_sources CONFIGURE_DEPENDS *.cpp)
+if(GRAFT_SANITIZE STREQUAL thread)
+  set(test_sources support.cpp simnpu.cpp schedule_test.cpp)
+endif()
 add_executable(graft_tests ${test_sources})
 target_link_libraries(graft_tests PRIVATE graft_engine GTest::gtest_main)
 # The tests' own code does little work, and builds in half the time.

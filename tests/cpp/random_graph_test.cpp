@@ -2,7 +2,7 @@
 #include "random_graph.h"
 
 #include "ir/text.h"
-#include "support.h"
+#include "simnpu.h"
 
 namespace graft::test {
 namespace {
@@ -10,9 +10,10 @@ namespace {
 constexpr int shards = 4;
 
 /// Compiles once, and runs at the hints and at other sizes that pass the guards.
-testing::AssertionResult check(uint32_t seed, const Rules& rules) {
+testing::AssertionResult check(uint32_t seed, const Rules& rules,
+                               const Settings& chosen = settings()) {
   const Graph graph = random_graph(seed);
-  Compiled subject(graph, settings(), rules);
+  Compiled subject(graph, chosen, rules);
   Compiled oracle(graph, settings({{"device", "ref"}}));
   std::mt19937 random(seed);
   Ints symbols = graph.symbols().hints();
@@ -39,6 +40,22 @@ TEST_P(RandomGraphs, MatchTheReference) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Shard, RandomGraphs, testing::Range(0, shards));
+
+class RandomGraphsOnSimnpu : public testing::TestWithParam<std::string> {};
+
+TEST_P(RandomGraphsOnSimnpu, MatchTheReference) {
+  // The pinned op and the products in f32 cut the graph up.
+  Texts options = {{"fallback", "allow"}, {"host_ops", "abs"}};
+  if (GetParam() == "mixed") options["provider_ops"] = "add=graph,mul=library,transpose=graph";
+  const bool compiles = GetParam() == "mixed" || GetParam() == "generated";
+  for (int seed = 0; seed < seed_count(64) / (compiles ? 4 : 1); ++seed) {
+    SCOPED_TRACE(seed);
+    ASSERT_TRUE(check(seed, simplifying_rules(), simnpu(GetParam(), options)));
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Kind, RandomGraphsOnSimnpu,
+                         testing::Values("generated", "library", "graph", "mixed"));
 
 TEST(RandomGraph, ExposesABrokenRewrite) {
   Rules rules = simplifying_rules();
