@@ -1,4 +1,4 @@
-"""Runs clang-tidy on the project's C and C++, skipping files that passed before and have not changed."""
+"""Runs clang-tidy on our C and C++, skipping files that passed before and have not changed."""
 
 import hashlib
 import json

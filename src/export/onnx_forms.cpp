@@ -95,15 +95,18 @@ Name cast(const Call& c) {
   return c("Where", {c("Greater", {x, limit}), c.integer(to, highest(to)), y});
 }
 
-/// Integers may trap when divided by 0 or -1, and multiplying by those gives the quotient.
+/// Integers may trap when divided by 0 or -1. So those are lifted to 1, and then multiplied by.
+/// Compilers lack a Where of narrow integers.
 Name quotient(const Call& c) {
   const DType dtype = c.node.type().dtype;
   if (is_float(dtype)) return c("Div", c.x);
-  Name traps = c("Equal", {c.x[1], c.integer(dtype, 0)});
-  if (is_signed_integer(dtype))
-    traps = c("Or", {traps, c("Equal", {c.x[1], c.integer(dtype, -1)})});
-  const Name safe = c("Where", {traps, c.integer(dtype, 1), c.x[1]});
-  return c("Where", {traps, c("Mul", c.x), c("Div", {c.x[0], safe})});
+  auto is = [&](int divisor) {
+    return c.cast(c("Equal", {c.x[1], c.integer(dtype, divisor)}), DType::boolean, dtype);
+  };
+  Name lift = is(0);
+  if (is_signed_integer(dtype)) lift = c("Add", {lift, c("Mul", {is(-1), c.integer(dtype, 2)})});
+  const Name safe = c("Div", {c.x[0], c("Add", {c.x[1], lift})});
+  return c("Mul", {safe, c("Sub", {c.integer(dtype, 1), lift})});
 }
 
 Name remainder(const Call& c) {

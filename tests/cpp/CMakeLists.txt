@@ -8,6 +8,7 @@ add_executable(graft_tests ${test_sources})
 target_link_libraries(graft_tests PRIVATE graft_engine GTest::gtest_main)
 # The tests' own code does little work, and builds in half the time.
 target_compile_options(graft_tests PRIVATE -O0)
+set_property(SOURCE vocabulary_test.cpp PROPERTY COMPILE_DEFINITIONS DOCS="${PROJECT_SOURCE_DIR}/docs")
 add_dependencies(graft_tests ${GRAFT_PLUGINS})
 
 include(GoogleTest)

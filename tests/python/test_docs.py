@@ -18,7 +18,7 @@ from helpers import ROOT, normal
 
 PAGES = sorted([*ROOT.glob("README.md"), *ROOT.glob("docs/*.md")])
 # These build or install the project, which other tests cover.
-SETUP = re.compile(r"(git|cd|make|cmake|(\S*/)?pip|sudo|source)\b")
+SETUP = re.compile(r"(git|cd|make|(\S*/)?pip|sudo|source)\b")
 
 
 def blocks(page, *languages):
@@ -38,6 +38,7 @@ def run(page, classifier, tmp_path, request):
     np.save(tmp_path / "x.npy", normal(2, 4))
     np.savez(tmp_path / "in.npz", x=normal(2, 4))
     (tmp_path / ".venv").symlink_to(sys.prefix)
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     return lambda *command: subprocess.check_call(command, cwd=tmp_path, env=environment)
 
@@ -68,6 +69,14 @@ def test_cpp(page, run, installed, tmp_path):
             run("./block")
         else:
             assert " ".join(code.split()) in " ".join(sources)
+
+
+@pages_with("c")
+def test_c(page, run, tmp_path):
+    """A block is part of a plugin."""
+    (tmp_path / "block.c").write_text("".join(blocks(page, "c")))
+    headers = ["-include", "string.h", "-include", ROOT / "src/cli/scaffold/device.h"]
+    run("cc", "-fsyntax-only", "-Werror", f"-I{ROOT}/include/graft", *headers, "block.c")
 
 
 def test_every_option_is_documented(cli):

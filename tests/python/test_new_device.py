@@ -129,7 +129,7 @@ def test_the_name_comes_from_the_folder(cli, tmp_path, folder, name):
 
 
 def test_the_printed_commands_work_from_an_odd_folder(cli, classifier, tmp_path):
-    said = cli("new-device", "--kind", "library", "--", "-it's a chip").stdout
+    said = cli("new-device", "--kind", "library", "--", "-it's a chip [2]").stdout
     lines = [x for x in said.splitlines() if x.startswith("  ") and "conform" not in x]
     script = "\n".join(lines).replace("MODEL.onnx", "model.onnx")
     path = {"PATH": f"{GRAFT.parent}:{os.environ['PATH']}"}

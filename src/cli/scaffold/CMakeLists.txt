@@ -5,7 +5,7 @@ if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
 endif()
 
-file(GLOB sources CONFIGURE_DEPENDS *.c)
+aux_source_directory(. sources)
 add_library(graft_mychip MODULE ${sources})
 set_target_properties(graft_mychip PROPERTIES C_STANDARD 11 C_VISIBILITY_PRESET hidden)
 target_compile_options(graft_mychip PRIVATE -Wall -Wextra -Wno-unused-parameter)
