@@ -2,10 +2,12 @@
 #include <cmath>
 
 #include "ir/text.h"
+#include "ops/activation.h"
 #include "ops/attention.h"
 #include "ops/contraction.h"
 #include "ops/movement.h"
 #include "ops/norm.h"
+#include "ops/reduce.h"
 #include "support.h"
 
 namespace graft::test {
@@ -25,6 +27,13 @@ Value normalised(Value x) {
 
 Value scores(Value x) { return matmul(tanh(x), swap_axes(erf(x), -1, -2)) / 4; }
 Value flag(Value x, bool set) { return scalar(x.graph(), DType::boolean, set ? 1 : 0); }
+
+Value mean_square(Value x) { return mean(x * x, {-1}) + 0.01; }
+Value centred(Value x, int64_t axis = -1) { return x - mean(x, {axis}); }
+Value shifted(Value x, int64_t axis = 1) { return x - max(x, {axis}); }
+Value row(Value x) { return constant(x, {5}, 7); }
+Value unit_norm(Value x) { return layer_norm(x, scalar_like(x, 1), scalar_like(x, 0), -1, 0.01); }
+Value cubic(Value x, double factor) { return 0.7978846 * (x + factor * pow(x, 3)); }
 
 struct Example {
   std::string_view rule;  ///< Empty for a near miss.
@@ -64,6 +73,40 @@ const Example examples[] = {
            softmax(select(less(constant(x, {3, 1}, 1), 0), scores(x), -HUGE_VAL), -1);
        return matmul(select(is_nan(weights), 0, weights), tanh(x));
      }},
+    {"gelu", [](Value x) { return x * (erf(x / 1.4142135) + 1) * 0.5; }},
+    {"gelu", [](Value x) { return (0.5 + erf((x + row(x)) * M_SQRT1_2) / 2) * (x + row(x)); }},
+    {"gelu-by-tanh",
+     [](Value x) { return 0.5 * x * (1 + tanh(x * 0.7978845608 * (1 + 0.044715 * x * x))); }},
+    {"silu", [](Value x) { return sigmoid(x) * x; }},
+    {"silu-by-exp", [](Value x) { return x / (exp(-x) + 1); }},
+    {"sigmoid", [](Value x) { return 1 / (1 + exp(-x)); }},
+    {"softmax", [](Value x) { return exp(shifted(x)) / sum(exp(shifted(x)), {1}); }},
+    {"log-softmax", [](Value x) { return shifted(x) - log(sum(exp(shifted(x)), {1})); }},
+    {"rms-norm", [](Value x) { return x / sqrt(mean_square(x)); }},
+    {"rms-norm-by-inverse",
+     [](Value x) {
+       return (1 / sqrt(sum(x * x, {1, 2}) / 15)) * x;
+     }},
+    {"rms-norm-by-power", [](Value x) { return x * pow(mean_square(x), -0.5); }},
+    {"layer-norm", [](Value x) { return rms_norm(centred(x), row(x), -1, 0.01); }},
+    {"rms-norm-scale", [](Value x) { return row(x) * rms_norm(x, scalar_like(x, 1), -1, 0.01); }},
+    {"layer-norm-scale", [](Value x) { return unit_norm(x) * row(x); }},
+    {"layer-norm-bias", [](Value x) { return unit_norm(x) + row(x); }},
+    {"", [](Value x) { return x * (erf(x / 1.414) + 1) * 0.5; }},
+    {"", [](Value x) { return x * (erf(x / 1.4142135) + 1 + (x - x)) * 0.5; }},
+    {"", [](Value x) { return tanh(x) * (erf(x / 1.4142135) + 1) * 0.5; }},
+    {"", [](Value x) { return x * (tanh(0.7978846 * (x + 0.0447 * x * x * x)) + 1) * 0.5; }},
+    {"", [](Value x) { return x * sigmoid(x * 1.702); }},
+    {"", [](Value x) { return 1 / (1 + exp(x)); }},
+    {"", [](Value x) { return exp(x) / sum(exp(x), {1}); }},
+    {"", [](Value x) { return exp(shifted(x)) / sum(exp(shifted(x)), {2}); }},
+    {"", [](Value x) { return shifted(x) - log(sum(exp(x), {1})); }},
+    {"", [](Value x) { return x / (sqrt(mean(x * x, {-1})) + 0.01); }},
+    {"", [](Value x) { return x / sqrt(sum(x * x, {-1}) / 4); }},
+    {"", [](Value x) { return x / sqrt(mean(x * x, {1})); }},
+    {"", [](Value x) { return centred(x) / sqrt(mean_square(x)); }},
+    {"", [](Value x) { return rms_norm(centred(x, 1), row(x), -1, 0.01); }},
+    {"", [](Value x) { return unit_norm(x) * x + x; }},
     {"", [](Value x) { return x - x; }},
     {"", [](Value x) { return 1 / (x + 0); }},
     {"", [](Value x) { return x * 0; }},
@@ -96,6 +139,20 @@ TEST(Rewrites, FireAndKeepTheResults) {
     EXPECT_TRUE(agree(Compiled(rewritten, reference).run({input}),
                       Compiled(graph, reference).run({input})));
   }
+}
+
+TEST(Rewrites, RaiseAWholeBlock) {
+  Graph graph;
+  const Value x = graph.input("x", {DType::f32, {graph.symbols().fresh(2), 5}});
+  const Value variance = unsqueeze(squeeze(mean(pow(centred(x), 2), {1}), {1}), {1});
+  const Value y = centred(x) / sqrt(variance + 1e-5) * row(x) + -row(x);
+  graph.outputs.push_back({"y", y * 0.5 * (tanh(cubic(y, 0.044715)) + 1)});
+  const Graph raised = rewrite(graph, raising_rules());
+  std::vector<std::string_view> ops;
+  for (const Node& node : raised.nodes())
+    if (!node.is(Op::Kind::leaf)) ops.push_back(node.op->name);
+  EXPECT_EQ(join(ops), "layer_norm, gelu");
+  EXPECT_TRUE(matches_reference(graph, settings()));
 }
 
 TEST(Rewrites, EachHasAnExample) {
