@@ -75,7 +75,7 @@ configure: packages .venv/has-build
 packages:
 	@scripts/install-packages $(BUILD_PACKAGES)
 
-test-packages: .venv/has-test
+test-packages: .venv/has-test .venv/old-onnx
 	@scripts/install-packages clang
 
 lint-packages: .venv/has-lint
@@ -92,6 +92,10 @@ endef
 
 .venv/has-%: pyproject.toml | packages
 	$(call install,.venv,$*)
+
+# For its test cases of opset 6, which later releases leave out. It is never imported.
+.venv/old-onnx: | .venv/has-test
+	@$(BIN)/python -m pip install --quiet --no-deps --no-compile --target $@ 'onnx==1.22.*'
 
 .venv-export/has-export: pyproject.toml | packages
 	$(call install,.venv-export,export)

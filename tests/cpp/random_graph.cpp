@@ -5,12 +5,17 @@
 
 #include "ops/activation.h"
 #include "ops/contraction.h"
+#include "ops/conv_transpose.h"
 #include "ops/elementwise.h"
 #include "ops/gather.h"
 #include "ops/movement.h"
 #include "ops/norm.h"
 #include "ops/pool.h"
 #include "ops/reduce.h"
+#include "ops/serial.h"
+#include "ops/suppress.h"
+#include "ops/widening.h"
+#include "rewrite_examples.h"
 #include "support.h"
 
 namespace graft::test {
@@ -89,7 +94,7 @@ class Builder {
 
   Item unary(const Item& x) {
     const Value v = x.value;
-    switch (below(9)) {
+    switch (below(10)) {
       case 0:
         return x.moved(-v);
       case 1:
@@ -106,6 +111,8 @@ class Builder {
         return {sqrt(abs(v) + 1), x.bound + 1, Item::inexact};
       case 7:
         return {log(abs(v) + 1), x.bound, Item::inexact};
+      case 8:
+        return {atan2(v, abs(v) + 1), 1, Item::inexact};
       default:
         return {elementwise(below(2) == 0 ? op::sin : op::cos, {v}), 1, Item::inexact};
     }
@@ -129,7 +136,7 @@ class Builder {
     }
   }
 
-  /// What the rewrites look for, and their near misses.
+  /// What the simplest rewrites look for, on any shape.
   Item bait(const Item& x) {
     const Value v = x.value;
     switch (below(7)) {
@@ -148,6 +155,56 @@ class Builder {
       default:
         return x.moved(select(scalar(graph_, DType::boolean, below(2) == 0), v, -v));
     }
+  }
+
+  /// What any rewrite looks for, or a near miss, on 30 elements of `x`.
+  Item example(const Item& x) {
+    const Size count = x.value.type().count();
+    if (!x.is_exact() || x.bound > 4 || symbols().equal(count, 0)) return {};
+    const Value some =
+        take(reshape(x.value, {count}), iota(graph_, 30) % sizes(graph_, {count}, {}), 0);
+    const Value y = pick(below(2) == 0 ? hits() : near_misses()).build(reshape(some, {2, 3, 5}));
+    // The sign of an infinity may come from that of a zero, which is not pinned down.
+    const Value size = minimum(abs(cast(y, DType::f32)), 8);
+    return {select(is_nan(size), -1, size), 8, Item::inexact};
+  }
+
+  Item bitwise(const Item& x) {
+    if (!x.is_exact()) return {};
+    const Value bits = bitcast(abs(x.value), DType::u32);
+    const Value amounts = cast(abs(x.value) * 4, DType::u32);
+    return {cast((bits >> 20 << amounts >> 3) & 15, DType::f32), 15, 0};
+  }
+
+  Item ordered(const Item& x) {
+    if (x.value.rank() == 0 || !x.is_exact()) return {};
+    const int64_t axis = below(x.value.rank());
+    const Size length = x.value.dim(axis);
+    const Item grown{{}, x.bound * static_cast<double>(most(length) + 1), x.fraction};
+    const Value order =
+        sort(x.value, axis, below(2) == 0, below(2) == 0 ? length : floor_div(length, 2));
+    switch (below(4)) {
+      case 0:
+        return grown.moved(scan(*pick(std::array{&op::add, &op::maximum}), x.value, axis));
+      case 1:
+        return x.moved(gather(x.value, order, axis));
+      case 2:
+        return grown.moved(scatter(-x.value, order / 2, slice(x.value, axis, 0, order.dim(axis)),
+                                   axis, pick(std::array{"replace", "add", "minimum"})));
+      default:
+        return suppressed(x);
+    }
+  }
+
+  /// Boxes that start at the elements of each last line.
+  Item suppressed(const Item& x) {
+    const Size length = x.value.dim(-1);
+    const Size lines = graft::product(std::span(x.value.shape()).first(x.value.rank() - 1));
+    const Value start = reshape(x.value, {lines, length, 1});
+    const Value kept = suppress(concat({start, -start, start + 2, 1 - start}, 2),
+                                broadcast(sizes(graph_, {length}, {}), {lines}),
+                                scalar_like(start, 0.3217), length);
+    return {cast(kept, DType::f32), static_cast<double>(most(length) + 1), 0};
   }
 
   Item discontinuous(const Item& x) {
@@ -261,9 +318,12 @@ class Builder {
     Shape shape = {x.value.dim(-1), size()};
     if (x.value.rank() > 2 && below(2) == 0) shape.insert(shape.begin(), x.value.dim(-3));
     const Item y = below(4) == 0 ? x.moved(swap_axes(x.value, -1, -2)) : fresh(shape);
-    return {matmul(x.value, y.value),
-            x.bound * y.bound * static_cast<double>(most(x.value.dim(-1)) + 1),
-            x.fraction + y.fraction};
+    const auto whole = [](const Item& item) { return cast(item.value, DType::i16); };
+    const bool widens = x.is_exact() && below(4) == 0;
+    return {
+        widens ? cast(widening_matmul(whole(x), whole(y)), DType::f32) : matmul(x.value, y.value),
+        x.bound * y.bound * static_cast<double>(most(x.value.dim(-1)) + 1),
+        x.fraction + y.fraction};
   }
 
   Item attended(const Item& x) {
@@ -292,15 +352,24 @@ class Builder {
     Shape filters = shape_of(kernel);
     filters.insert(filters.begin(),
                    {groups * (1 + below(groups == 1 ? 20 : 2)), channels / groups});
-    return {conv(x.value, fresh(filters).value, {strides, dilations, before, after, groups}),
-            x.bound * 2 * static_cast<double>(channels * count_of(kernel)), x.fraction + 2};
+    const Item result{
+        {}, x.bound * 2 * static_cast<double>(channels * count_of(kernel)), x.fraction + 2};
+    if (below(3) > 0)
+      return result.moved(
+          conv(x.value, fresh(filters).value, {strides, dilations, before, after, groups}));
+    filters[1] = floor_div(filters[0], groups);
+    filters[0] = channels;
+    return result.moved(
+        conv_transpose(x.value, fresh(filters).value,
+                       {strides, dilations, after, Shape(axes, -below(2)), groups}));
   }
 
   static constexpr std::array moves = {
-      &Builder::unary,     &Builder::arithmetic, &Builder::arithmetic,    &Builder::bait,
-      &Builder::reduction, &Builder::norm,       &Builder::discontinuous, &Builder::rearranged,
-      &Builder::resized,   &Builder::rearranged, &Builder::product,       &Builder::attended,
-      &Builder::windowed};
+      &Builder::unary,     &Builder::arithmetic,   &Builder::arithmetic,    &Builder::bait,
+      &Builder::reduction, &Builder::norm,         &Builder::discontinuous, &Builder::rearranged,
+      &Builder::resized,   &Builder::rearranged,   &Builder::product,       &Builder::attended,
+      &Builder::windowed,  &Builder::example,      &Builder::example,       &Builder::bitwise,
+      &Builder::ordered,   &Builder::discontinuous};
 
   std::mt19937 random_;
   Graph graph_;

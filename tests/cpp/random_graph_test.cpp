@@ -1,13 +1,15 @@
 // On random graphs, the whole pipeline gives what the reference gives.
 #include "random_graph.h"
 
+#include <set>
+
 #include "ir/text.h"
 #include "simnpu.h"
 
 namespace graft::test {
 namespace {
 
-constexpr int shards = 4;
+constexpr int shards = 4, usual_seeds = 200;
 
 /// Compiles once, and runs at the hints and at other sizes that pass the guards.
 testing::AssertionResult check(uint32_t seed, const Rules& rules,
@@ -33,7 +35,7 @@ testing::AssertionResult check(uint32_t seed, const Rules& rules,
 class RandomGraphs : public testing::TestWithParam<int> {};
 
 TEST_P(RandomGraphs, MatchTheReference) {
-  for (int seed = GetParam(); seed < seed_count(160); seed += shards) {
+  for (int seed = GetParam(); seed < seed_count(usual_seeds); seed += shards) {
     SCOPED_TRACE(seed);
     ASSERT_TRUE(check(seed, simplifying_rules()));
   }
@@ -57,16 +59,28 @@ TEST_P(RandomGraphsOnSimnpu, MatchTheReference) {
 INSTANTIATE_TEST_SUITE_P(Kind, RandomGraphsOnSimnpu,
                          testing::Values("generated", "library", "graph", "mixed"));
 
+
+TEST(RandomGraph, ReachesEveryPrimitive) {
+  // Only layouts bring in a copy, and the reference has none.
+  std::set<const Op*> reached = {&op::copy};
+  for (int seed = 0; seed < usual_seeds; ++seed) {
+    const Compiled compiled(random_graph(seed), settings({{"device", "ref"}}));
+    for (const Node& node : compiled.program->graph.nodes()) reached.insert(node.op);
+  }
+  for (const Op* op : all_ops())
+    EXPECT_TRUE(op->evaluate == nullptr || reached.contains(op)) << op->name;
+}
+
 TEST(RandomGraph, ExposesABrokenRewrite) {
   Rules rules = simplifying_rules();
   std::ranges::find(rules, "double-negation", &Rule::name)->replacement = -pattern::x;
   int seed = 0;
-  while (seed < 160 && check(seed, rules)) ++seed;
-  EXPECT_LT(seed, 160);
+  while (seed < usual_seeds && check(seed, rules)) ++seed;
+  EXPECT_LT(seed, usual_seeds);
 }
 
 TEST(RandomGraph, SurvivesTheTextForm) {
-  for (int seed = 0; seed < seed_count(200); ++seed) {
+  for (int seed = 0; seed < seed_count(usual_seeds); ++seed) {
     const std::string text = to_text(random_graph(seed));
     if (text.find("...") == std::string::npos) {
       ASSERT_EQ(to_text(from_text(text)), text);
