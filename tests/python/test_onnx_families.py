@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
+from onnx.reference import ReferenceEvaluator
 
 import graft
 from helpers import normal
@@ -363,6 +364,27 @@ def test_fourier_transforms_match_numpy(length, device):
     expected.append(np.fft.rfft(z.real, length))
     actual = run(model_of(body, {"x": x}, symbolic=True, n=length), {"x": x}, device)
     assert_same(actual, [parts(y) for y in expected])
+
+
+BLOCKS = {
+    32: {"q4_0": 18, "q4_1": 20, "q5_0": 22, "q5_1": 24, "q8_0": 34, "q8_1": 36}
+    | {"iq4_nl": 18, "mxfp4": 17},
+    256: {"q2_k": 84, "q3_k": 110, "q4_k": 144, "q5_k": 176, "q6_k": 210, "q8_k": 292}
+    | {"iq4_xs": 136, "tq2_0": 66},
+}
+"""The bytes in a block of so many numbers."""
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(("count", "name"), [(n, name) for n in BLOCKS for name in BLOCKS[n]])
+def test_packed_blocks_match_the_onnx_reference(count, name, device):
+    inputs = {"x": integers(0, 256, 6 * BLOCKS[count][name], dtype=np.uint8)}
+    body = f'y = DequantizePacked<format="gguf:{name}", shape=[3, {2 * count}]>(x)'
+    model = model_of(body, inputs, 29)
+    (ours,), (theirs,) = run(model, inputs, device), ReferenceEvaluator(model).run(None, inputs)
+    for row, expected in zip(ours.reshape(6, -1), theirs.reshape(6, -1), strict=True):
+        assert_same([row], [expected])
 
 
 def test_a_recurrent_layer_compiles_once_for_every_length():

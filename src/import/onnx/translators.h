@@ -45,6 +45,7 @@ Translators activation_ops();
 Translators attention_ops();
 Translators constant_ops();
 Translators control_ops();
+Translators gguf_ops();
 Translators indexing_ops();
 Translators linear_attention_ops();
 Translators linear_ops();
