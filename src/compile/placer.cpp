@@ -27,6 +27,15 @@ uint64_t looks_of(const Node& node, const std::vector<Known>& known) {
   return looks;
 }
 
+/// By reason: the providers who gave it.
+using Refusals = std::map<std::string, std::vector<std::string>>;
+
+std::string told(const Refusals& refusals) {
+  std::vector<std::string> parts;
+  for (const auto& [reason, names] : refusals) parts.push_back(join(names) + ": " + reason);
+  return join(parts, "; ");
+}
+
 }  // namespace
 
 Placer::Placer(const Devices& devices) : devices_(devices) {}
@@ -41,15 +50,15 @@ Answer Placer::ask(const Provider& provider, const Region& region) const {
 Choice Placer::choose_on(const Device& device, const Region& region, std::string_view kind) const {
   Choice best{.exile = Exile::refused};
   std::pair<bool, double> best_rank = {true, HUGE_VAL};
-  std::vector<std::string> refusals;
-  std::vector<std::string> refusals_of_kind;
+  Refusals refusals;
+  Refusals refusals_of_kind;
   for (const auto& provider : device.providers()) {
     const bool is_wished = provider->kind_name() == kind;
     if (provider->has(GRAFT_LAST_RESORT) && !is_wished && best.exile == Exile::none) continue;
     Answer answer = ask(*provider, region);
     if (const auto* refusal = std::get_if<Refusal>(&answer); refusal && !refusal->wants_parts) {
-      refusals.push_back(sformat("{}: {}", provider->name, refusal->reason));
-      if (is_wished) refusals_of_kind.push_back(refusals.back());
+      refusals[refusal->reason].push_back(provider->name);
+      if (is_wished) refusals_of_kind[refusal->reason].push_back(provider->name);
       continue;
     }
     Offer* offer = std::get_if<Offer>(&answer);
@@ -58,9 +67,8 @@ Choice Placer::choose_on(const Device& device, const Region& region, std::string
       best_rank = rank;
     }
   }
-  if (device.providers().empty()) refusals = {"it has no providers"};
-  if (best_rank.first)
-    best.reason = join(best.exile == Exile::none ? refusals_of_kind : refusals, "; ");
+  if (best_rank.first) best.reason = told(best.exile == Exile::none ? refusals_of_kind : refusals);
+  if (device.providers().empty()) best.reason = "it has no providers";
   return best;
 }
 

@@ -59,7 +59,6 @@ TEST_P(RandomGraphsOnSimnpu, MatchTheReference) {
 INSTANTIATE_TEST_SUITE_P(Kind, RandomGraphsOnSimnpu,
                          testing::Values("generated", "library", "graph", "mixed"));
 
-
 TEST(RandomGraph, ReachesEveryPrimitive) {
   // Only layouts bring in a copy, and the reference has none.
   std::set<const Op*> reached = {&op::copy};

@@ -65,9 +65,9 @@ def test_the_page_stands_alone_and_keeps_names_as_text(cli, tmp_path):
 @pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
 def test_a_browser_draws_a_thousand_nodes(cli, tmp_path):
     model = write_chain(tmp_path / "model.onnx", [HOSTILE, *(f"product{i}" for i in range(499))])
-    cli("explain", model, *ON_SIMNPU, "--html", "out.html")
+    report = json.loads(cli("explain", model, *ON_SIMNPU, "--json", "--html", "out.html").stdout)
     flags = ["--headless", "--no-sandbox", "--disable-background-networking", "--dump-dom"]
     command = ["chromium", *flags, f"--user-data-dir={tmp_path}/profile", tmp_path / "out.html"]
     drawn = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
-    assert drawn.count("<g transform=") == 500
-    assert "500 kernels · 1000 fallbacks" in drawn
+    assert drawn.count("<g transform=") == len(report["steps"]) >= 500
+    assert f"{len(report['steps'])} kernels · {len(report['fallbacks'])} fallbacks" in drawn

@@ -39,7 +39,9 @@ def test_a_pinned_node_splits_a_subgraph_only_where_it_must(name):
         ("simnpu/graph", {"bottom"}),
     ]
     report = session.explain()
-    assert [(f["node"], f["reason"]) for f in report["fallbacks"]] == [("left", "host_ops names it")]
+    assert [(f["node"], f["reason"]) for f in report["fallbacks"]] == [
+        ("left", "host_ops names it")
+    ]
     assert report["transfers"] == 4
 
 
@@ -78,7 +80,9 @@ def test_a_large_island_pays_for_its_transfers():
 
 
 def test_fp64_falls_back():
-    session = simnpu(onnx_bytes("g (double[2] x) => (double[2] y) { y = Neg(x) }"), fallback="allow")
+    session = simnpu(
+        onnx_bytes("g (double[2] x) => (double[2] y) { y = Neg(x) }"), fallback="allow"
+    )
     assert session.run(None, {"x": np.array([1e-300, 2])})[0].tolist() == [-1e-300, -2]
     assert "the chip has no fp64" in session.explain()["fallbacks"][0]["reason"]
 
@@ -96,7 +100,9 @@ def test_a_failed_compilation_is_an_error_if_fallback_is():
 
 def test_a_compiler_that_hangs_is_stopped(capfd):
     faults = {"simnpu_fault": "compilation_hang", "simnpu_fault_times": 1}
-    assert {where for where, _ in places(simnpu(DIAMOND, timeout=1, **faults))} == {"simnpu/library"}
+    assert {where for where, _ in places(simnpu(DIAMOND, timeout=1, **faults))} == {
+        "simnpu/library"
+    }
     assert "was stopped after 1 s" in capfd.readouterr().err
 
 
@@ -121,7 +127,8 @@ def test_the_cpu_gets_by_with_a_broken_compiler(how, tmp_path, capfd):
 
 
 @pytest.mark.parametrize(
-    ("option", "value"), [("seed", "-1"), ("memory", "3X"), ("memory", "99999999999G"), ("delay", "1K")]
+    ("option", "value"),
+    [("seed", "-1"), ("memory", "3X"), ("memory", "99999999999G"), ("delay", "1K")],
 )
 def test_a_bad_value_is_refused_by_name(option, value):
     with pytest.raises(graft.Error, match=f"simnpu.{option} must be a whole number.*'{value}'"):

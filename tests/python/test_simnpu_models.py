@@ -33,7 +33,9 @@ def check_fp32_convolutions(model, inputs):
     session = simnpu(model, fallback="allow")
     assert_near(session.run(None, inputs), expected(model, inputs), 1e-4)
     reasons = {fallback["node"]: fallback["reason"] for fallback in session.explain()["fallbacks"]}
-    names = [node.name for node in onnx.load_from_string(model).graph.node if node.op_type == "Conv"]
+    names = [
+        node.name for node in onnx.load_from_string(model).graph.node if node.op_type == "Conv"
+    ]
     assert len(names) >= 4
     for name in names:
         assert "the matrix unit takes fp16 and int8, not fp32" in reasons[name]
@@ -57,7 +59,9 @@ def check_halves(model, feeds, kind, share):
         actual = session.run(None, halved_inputs(inputs))
         assert_near(actual, expected(model, inputs), share)
         report = session.explain()
-        assert {(step["device"], step["provider"]) for step in report["steps"]} == {("simnpu", kind)}
+        assert {(step["device"], step["provider"]) for step in report["steps"]} == {
+            ("simnpu", kind)
+        }
         assert report["fallbacks"] == []
     return report
 
