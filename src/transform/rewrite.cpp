@@ -1,5 +1,8 @@
 #include "transform/rewrite.h"
 
+#include <algorithm>
+#include <set>
+
 #include "ops/movement.h"
 
 namespace graft {
@@ -28,6 +31,28 @@ Origins origins_of(const Pattern& pattern, const Match& match) {
   return origins;
 }
 
+/// A builder may look further than its pattern. Gives the nodes from `first` on the origins of all
+/// that lay between `root` and the values which they read.
+void credit_replaced(const Node& root, Rebuild& pass, size_t first) {
+  constexpr size_t farthest = 64;  // An operand that was dropped leads back to the inputs.
+  const std::deque<Node>& nodes = pass.graph().nodes();
+  std::set<int> read;
+  for (size_t i = first; i < nodes.size(); ++i)
+    for (const Value operand : nodes[i].operands) read.insert(operand.id());
+  std::vector<const Node*> replaced = {&root};
+  Origins origins;
+  for (size_t i = 0; i < std::min(replaced.size(), farthest); ++i) {
+    merge_origins(origins, replaced[i]->origins);
+    for (const Value operand : replaced[i]->operands)
+      if (!operand->is(Op::Kind::leaf) && !read.contains(pass[operand].id()) &&
+          std::ranges::count(replaced, &operand.node()) == 0)
+        replaced.push_back(&operand.node());
+  }
+  // Nothing has seen these nodes yet.
+  for (size_t i = first; i < nodes.size() && replaced.size() <= farthest; ++i)
+    merge_origins(const_cast<Node&>(nodes[i]).origins, origins);
+}
+
 Value apply(const Rule& rule, const Node& node, Rebuild& pass) {
   Match match(pass);
   if (!match.matches(rule.pattern, node) || (rule.condition != nullptr && !rule.condition(match)))
@@ -35,11 +60,13 @@ Value apply(const Rule& rule, const Node& node, Rebuild& pass) {
   Graph& graph = pass.graph();
   graph.origins = origins_of(rule.pattern, match);
   merge_origins(graph.origins, node.origins);
+  const size_t first = graph.nodes().size();
   const auto* builder = std::get_if<Rule::Builder>(&rule.replacement);
   const Value result = builder != nullptr
                            ? (*builder)(match)
                            : build(std::get<Pattern>(rule.replacement), match, graph);
   graph.origins = node.origins;
+  if (result && graph.nodes().size() > first) credit_replaced(node, pass, first);
   return result ? broadcast(result, node.type().shape) : result;
 }
 

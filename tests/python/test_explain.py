@@ -34,6 +34,19 @@ def test_json_says_what_was_fused_and_what_reads_what(cli, classifier):
     assert report["peak_bytes"] >= 4 * 48 * (4 + 3)
 
 
+def test_a_raised_pattern_keeps_all_of_its_nodes(cli, write_model):
+    model = write_model("""g (float[4, 8] x) => (float[4, 8] y) {
+        axes = Constant<value_ints = [1]>()
+        tiny = Constant<value_float = 1e-5>()
+        [square] a = Mul(x, x)
+        [mean] b = ReduceMean(a, axes)
+        [guard] c = Add(b, tiny)
+        [root] d = Sqrt(c)
+        [scale] y = Div(x, d) }""")
+    (step,) = json.loads(cli("explain", model, "--json").stdout)["steps"]
+    assert sorted(step["origins"]) == ["guard", "mean", "root", "scale", "square"]
+
+
 def test_text_lists_transfers_and_fallbacks(cli, write_model):
     model = write_model("""g (float[4, 4] x) => (float[4, 4] y, float[4, 4] z) {
         [product] y = MatMul(x, x)
