@@ -7,6 +7,7 @@ import pytest
 
 import graft
 from engines import read_inputs
+from helpers import normal
 from onnx_models import floats, model_of
 from simnpu_models import (
     KINDS,
@@ -18,6 +19,7 @@ from simnpu_models import (
     images,
     sentences,
     simnpu,
+    weights,
 )
 from test_models import EXPORTED, ZOO
 from test_onnx_known_faults import FAULTS
@@ -83,7 +85,14 @@ def test_fp16_models_run_wholly_on_each_kind(name, kind):
 @pytest.mark.parametrize("name", ZOO)
 def test_the_zoo_runs_in_fp16_on_each_kind(name, kind):
     path = EXPORTED / f"{name}.onnx"
-    check_halves(onnx.load(path).SerializeToString(), [read_inputs(path)], kind, 2e-2)
+    model, inputs = onnx.load(path).SerializeToString(), read_inputs(path)
+    # Random weights magnify each rounding. Of a product, the host rounds only the weights, and the
+    # matrix unit the other operand and the result as well.
+    on_host = graft.Session(halved_model(model)).run(None, halved_inputs(inputs))
+    pairs = zip(on_host, expected(model, inputs), strict=True)
+    share = max(np.abs(ours - right).max() / np.abs(right).max() for ours, right in pairs)
+    assert share < 2e-2
+    check_halves(model, [inputs], kind, 3 * share)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -117,6 +126,27 @@ def test_attention_that_falls_apart_keeps_its_halves():
     assert_near(simnpu(model, "generated").run(None, x), right, 2e-3)
 
 
+ATTENTION_OPS = {
+    "standard": "y = Attention<q_num_heads=2, kv_num_heads=2, is_causal=1>(x, x, x)",
+    "capped": "y = Attention<q_num_heads=2, kv_num_heads=2, softcap=2.0>(x, x, x)",
+    "projecting": "y = com.microsoft.Attention<num_heads=2>(x, w, b)",
+    "multi-head": "y = com.microsoft.MultiHeadAttention<num_heads=2>(x, x, x, b)",
+    "grouped": """y, keys, values = com.microsoft.GroupQueryAttention<num_heads=2, kv_num_heads=2>
+                      (x, x, x, , , last, length)""",
+}
+
+
+@pytest.mark.parametrize("op", ATTENTION_OPS)
+def test_attention_ops_keep_their_halves(op):
+    inputs = {"x": normal(1, 5, 16)}
+    given = {"last": np.int32([4]), "length": np.int32(5), **weights(w=(16, 48), b=(48,))}
+    model = model_of(ATTENTION_OPS[op], inputs, opset=23, **given)
+    model.opset_import.add(domain="com.microsoft", version=1)
+    model = model.SerializeToString()
+    actual = simnpu(halved_model(model), "library").run(None, halved_inputs(inputs))
+    assert_near(actual, graft.Session(model, device="ref").run(None, inputs), 4e-3)
+
+
 @pytest.mark.parametrize("kind", [*KINDS, None])
 def test_quantised_products_are_exact(kind):
     random = np.random.default_rng(0)
@@ -134,8 +164,8 @@ def test_quantised_products_are_exact(kind):
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("fault", FAULTS)
 def test_known_faults(fault, kind):
-    body, inputs, weights, right = FAULTS[fault]
-    model = model_of(body, inputs, symbolic=True, **weights).SerializeToString()
+    body, inputs, constants, right = FAULTS[fault]
+    model = model_of(body, inputs, symbolic=True, **constants).SerializeToString()
     actual = simnpu(model, kind, host_ops=[op for op in ("Conv", "MatMul") if op in body]).run(
         None, inputs
     )

@@ -53,7 +53,7 @@ Mask mask_of(Call& c, Value q, Value k) {
 
 Values attend(Call& c) {
   c.ignore("softmax_precision");  // It is at least single.
-  const Value q = widened(heads_of(c, c[0], "q_num_heads"));
+  const Value q = heads_of(c, c[0], "q_num_heads");
   const auto with_past = [&](size_t input, size_t past) {
     const Value x = heads_of(c, c[input], "kv_num_heads");
     return c.has(past) ? concat({c[past], x}, 2) : x;

@@ -39,13 +39,13 @@ Attended attended(Value queries, Value keys, Value values, const Mask& mask, con
   };
   const Value k = for_each_query_head(keys), v = for_each_query_head(values);
   Attended steps;
-  steps.scores = matmul(queries, swap_axes(k, 2, 3)) * how.scale;
+  steps.scores = widened(matmul(queries, swap_axes(k, 2, 3))) * how.scale;
   steps.capped = how.cap > 0 ? tanh(steps.scores / how.cap) * how.cap : steps.scores;
   const Values fitted = broadcastable({mask.keep, mask.bias, steps.scores});
-  steps.masked = select(fitted[0], steps.capped, -HUGE_VAL) + fitted[1];
+  steps.masked = select(fitted[0], steps.capped, -HUGE_VAL) + widened(fitted[1]);
   steps.weights = softmax(steps.masked, -1);
   steps.result = how.cap > 0
-                     ? matmul(steps.weights, v)
+                     ? matmul(cast(steps.weights, v.dtype()), v)
                      : attention(queries, k, v, fitted[1], fitted[0], {how.scale, -HUGE_VAL, 0});
   return steps;
 }

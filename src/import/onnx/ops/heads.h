@@ -32,7 +32,8 @@ struct Attended {
   Value scores, capped, masked, weights;  ///< The steps to it. Using one costs its memory.
 };
 
-/// Neighbouring heads of the queries may share their keys and values.
+/// Neighbouring heads of the queries may share their keys and values. Its products are in the
+/// queries' type, so halves can reach a device that takes nothing wider.
 Attended attended(Value queries, Value keys, Value values, const Mask& mask, const Scoring& how);
 
 /// Turns the first pairs of each head by angles given as [batch, tokens, pairs]. A pair is two

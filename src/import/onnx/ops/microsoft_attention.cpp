@@ -53,7 +53,9 @@ Value visible_keys(Value mask, Value keys) {
 /// Attention with the masks that the older ops share. The queries are the newest tokens.
 Value masked_attention(Call& c, Value q, Value k, Value v, size_t padding, Value bias) {
   Mask mask(q);
-  const double hidden = c.real("mask_filter_value", -10000);
+  // It must stay finite, or a query that sees no key would give NaN.
+  const double lowest = q.dtype() == DType::f16 ? -65504 : -3e38;
+  const double hidden = std::max<double>(c.real("mask_filter_value", -10000), lowest);
   if (c.has(padding)) mask.add(select(visible_keys(c[padding], k), scalar_like(q, 0), hidden));
   if (bias) mask.add(bias);
   if (c.flag("unidirectional"))
@@ -74,15 +76,16 @@ Values self_attention(Call& c, Value projected, DType dtype, size_t padding, siz
   Values x = parts_of(projected, widths);
   for (Value& part : x) part = split_heads(part, c.integer("num_heads"));
   for (int64_t i = 0; i < 2 && c.has(past); ++i)
-    x[i + 1] = concat({squeeze(slice(widened(c[past]), 0, i, 1), {0}), x[i + 1]}, 2);
+    x[i + 1] =
+        concat({squeeze(slice(cast(c[past], projected.dtype()), 0, i, 1), {0}), x[i + 1]}, 2);
   const Value y = cast(masked_attention(c, x[0], x[1], x[2], padding, bias), dtype);
   if (!c.wants_output(1)) return {y};
   return {y, cast(concat({unsqueeze(x[1], {0}), unsqueeze(x[2], {0})}, 0), dtype)};
 }
 
 Values projecting_attention(Call& c) {
-  Value projected = matmul(widened(c[0]), widened(c[1]));
-  if (c.has(2)) projected = projected + widened(c[2]);
+  Value projected = matmul(c[0], c[1]);
+  if (c.has(2)) projected = projected + c[2];
   return self_attention(c, projected, c[0].dtype(), 3, 4, c.has(5) ? c[5] : Value());
 }
 
@@ -97,21 +100,18 @@ Values multi_head_attention(Call& c) {
   Size biased = 0;
   for (size_t i = 0; i < 3; ++i) {
     // Keys and values that already have their heads also have their bias.
-    const Value given = widened(c[i]);
+    const Value given = c[i];
     if (i > 0 && given.rank() == 4) {
       x.push_back(given);
       continue;
     }
     check::rank_at_least(given.type(), 3);
-    x.push_back(split_heads(
-        c.has(3) ? given + slice(widened(c[3]), 0, biased, given.dim(2)) : given, heads));
+    x.push_back(
+        split_heads(c.has(3) ? given + slice(c[3], 0, biased, given.dim(2)) : given, heads));
     biased = biased + given.dim(2);
-    if (i > 0 && c.has(i + 5)) x[i] = concat({widened(c[i + 5]), x[i]}, 2);
+    if (i > 0 && c.has(i + 5)) x[i] = concat({c[i + 5], x[i]}, 2);
   }
-  Values results = {masked_attention(c, x[0], x[1], x[2], 4, c.has(5) ? c[5] : Value()), x[1],
-                    x[2]};
-  for (Value& y : results) y = cast(y, c[0].dtype());
-  return results;
+  return {masked_attention(c, x[0], x[1], x[2], 4, c.has(5) ? c[5] : Value()), x[1], x[2]};
 }
 
 /// Each sequence's tokens go after its own past, in a cache with room for the longest.
@@ -122,7 +122,7 @@ Value cached(Call& c, size_t past, Value fresh, Value past_lengths, const Size& 
   const Value added =
       select(less_equal(token, last), gather(fresh, minimum(maximum(token, 0), last), 2), 0);
   if (!c.has(past)) return added;
-  return select(less(token, 0), with_length(widened(c[past]), 2, room, 0), added);
+  return select(less(token, 0), with_length(cast(c[past], fresh.dtype()), 2, room, 0), added);
 }
 
 /// An attention sink takes its share of the weights, as a further key would whose value is 0.
@@ -147,7 +147,7 @@ Values group_query_attention(Call& c) {
   const Size size = floor_div(c[0].dim(2), Size(heads) + Size(shared_heads) * 2);
   Values x = c.has(1) ? Values{c[0], c[1], c[2]}
                       : parts_of(c[0], {size * heads, size * shared_heads, size * shared_heads});
-  for (size_t i = 0; i < 3; ++i) x[i] = split_heads(widened(x[i]), i == 0 ? heads : shared_heads);
+  for (size_t i = 0; i < 3; ++i) x[i] = split_heads(x[i], i == 0 ? heads : shared_heads);
   const Size batch = x[0].dim(0), tokens = x[0].dim(2), longest = c.size(6);
 
   // The sequences of a first prompt are padded on the right.
@@ -174,11 +174,11 @@ Values group_query_attention(Call& c) {
     mask.restrict_to(less(place - key, size_value(c.graph(), window)));
   if (c.has(10)) mask.add(slice(c[10], -1, 0, longest));
   if (c.integer("smooth_softmax", 0) == 1 || c.has(11))
-    add_sink(c.has(11) ? along(widened(c[11]), 1, 4) : scalar_like(keys, 0), keys, values, mask);
+    add_sink(c.has(11) ? along(cast(c[11], keys.dtype()), 1, 4) : scalar_like(keys, 0), keys,
+             values, mask);
   const Value y =
       attended(x[0], keys, values, mask, {scale_of(c, x[0]), c.real("softcap", 0)}).result;
-  return {cast(join_heads(y), c[0].dtype()), cast(all_keys, c[0].dtype()),
-          cast(all_values, c[0].dtype())};
+  return {join_heads(y), all_keys, all_values};
 }
 
 Value rotary_embedding(Call& c) {
