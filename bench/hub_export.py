@@ -127,8 +127,10 @@ LOADERS = {f.__name__: f for f in (resnet18, vit, detr, distilgpt2, t5, whisper,
 
 def untrained(name: str) -> Network:
     task = TORCHVISION[name]
-    no_download = {} if task == "classify" else {"weights_backbone": None}
-    module = roughen(torchvision.models.get_model(name, **no_download))
+    keywords: dict[str, Any] = {} if task == "classify" else {"weights_backbone": None}
+    if task == "detect":  # Untrained, it is sure of nothing, and would find nothing.
+        keywords |= {"rpn_score_thresh": 0.0, "box_score_thresh": 0.0, "num_classes": 5}
+    module = roughen(torchvision.models.get_model(name, **keywords))
 
     def call(x: Tensors) -> Tensors:
         if task == "detect":

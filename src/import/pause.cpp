@@ -22,11 +22,28 @@ bool is_size_arithmetic(const Node& node) {
          });
 }
 
+/// Whether it depends on an input or on a symbol.
+bool varies(Value x) {
+  const auto is_symbolic = [](const Attr& attr) {
+    return std::holds_alternative<Shape>(attr) && !is_static(std::get<Shape>(attr));
+  };
+  std::set<int> seen;
+  for (Values pending = {x}; !pending.empty();) {
+    const Node& node = pending.back().node();
+    pending.pop_back();
+    if (node.is(leaf::constant) || !seen.insert(node.id).second) continue;
+    if (node.is(Op::Kind::leaf) || std::ranges::any_of(node.attrs, is_symbolic)) return true;
+    pending.insert(pending.end(), node.operands.begin(), node.operands.end());
+  }
+  return false;
+}
+
 }  // namespace
 
 Values unknowns_behind(Value x) {
+  if (!varies(x)) return {};
   // A condition has two values, where the sizes behind it have many.
-  if (x.dtype() == DType::boolean && !is_known(x)) return {x};
+  if (x.dtype() == DType::boolean) return {x};
   Values unknowns;
   std::set<int> seen;
   for (Values pending = {x}; !pending.empty();) {

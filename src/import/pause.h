@@ -58,7 +58,8 @@ struct Pause {
 };
 
 /// What to reveal for `x` to be known. That is as little as can be: of a shape that is joined from
-/// constants and one computed size, only the size.
+/// constants and one computed size, only the size. Sizes that are computed from others in floating
+/// point are revealed too, since folding them would compile the model anew for every size.
 Values unknowns_behind(Value x);
 
 }  // namespace graft

@@ -92,6 +92,15 @@ CASES = {
            e = Expand(x, all) y = ReduceSum(e, first) y1 = Shape(e)""",
         with_counts(2, 5, 0, -1),
     ),
+    "size in floating point": (
+        """s = Shape<end=1>(x) f = Cast<to=1>(s) r = Sqrt(f) n = Cast<to=7>(r) e = Exp(x)
+           y = Slice(e, first, n)""",
+        matrices(*SHAPES),
+    ),
+    "uneven scales": (
+        'k = Constant<value_floats=[0.7, 1.3]>() y = Resize<mode="linear">(x, "", k)',
+        matrices((10, 3), (9, 5), (70, 33)),
+    ),
     "axes": ("a = Unsqueeze(n, first) y = ReduceSum(x, a)", with_counts(0, 1, -1, 0)),
     "pads": (
         "u = Unsqueeze(n, first) p = Concat<axis=0>(u, ones, first, u) y = Pad(x, p)",
@@ -220,6 +229,8 @@ def test_against_onnxruntime(case, device):
         ("unique", repeats((20, 30), (31, 17))),
         ("suppression", detections((2, 3, 40, 5), (3, 2, 70, 9))),
         ("slice", with_counts(2, 3)),
+        ("size in floating point", matrices((20, 30), (31, 17))),
+        ("uneven scales", matrices((20, 30), (31, 17))),
         ("shape joined from a computed size", with_counts(2, 5, 70)),
         ("counted loop", with_counts(3, 200)),
         ("loop that grows", with_counts(3, 200)),

@@ -56,11 +56,8 @@ Tensor Call::elements_of(Value x) {
   if (symbols().equal(x.type().count(), 0))
     return {x.dtype(), evaluate(x.shape(), symbols().hints())};
   Values unknowns = unknowns_behind(x);
-  // Folding specialises the symbols behind `x`. That is a fair price for keeping a model in one
-  // piece, but not for sizes that may change with every run.
-  if (unknowns.empty() || !scope_.is_resumed)
-    if (std::optional<Tensor> tensor = known_tensor(x)) return std::move(*tensor);
-  throw NotYetKnown{std::move(unknowns)};
+  if (!unknowns.empty()) throw NotYetKnown{std::move(unknowns)};
+  return known_tensor(x).value();
 }
 
 Shape Call::sizes_in(Value x) {
@@ -87,9 +84,9 @@ double Call::number(size_t input) {
   return elements<double>(known(input))[0];
 }
 
-Size Call::size_of(Value count) {
-  GRAFT_ASSERT(onces_ > 0 && count.type().count() == 1);
-  return sizes_in(count)[0];
+Shape Call::sizes_of(Value integers) {
+  GRAFT_ASSERT(onces_ > 0);
+  return sizes_in(integers);
 }
 
 Values Call::once(const std::function<Values()>& compute) {

@@ -41,8 +41,9 @@ class Call : public Attributes {
   Tensor known(size_t input);
   double number(size_t input);
 
-  /// The same for an integer that the translator computes, which it must do in `once`.
-  Size size_of(Value count);
+  /// The same for integers that the translator computes, which it must do in `once`.
+  Shape sizes_of(Value integers);
+  Size size_of(Value integer) { return sizes_of(integer)[0]; }
   /// When the translator is called again, this gives what `compute` gave the first time.
   Values once(const std::function<Values()>& compute);
   /// A u64 that is new each time the model gets here.

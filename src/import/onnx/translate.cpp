@@ -54,7 +54,7 @@ Items Translator::operator()(Call& call) const {
 }
 
 Scope::Scope(const Code& code, Graph& graph, State state)
-    : code(code), graph(graph), is_resumed(state.position > 0), state_(std::move(state)) {
+    : code(code), graph(graph), state_(std::move(state)) {
   while (auto found = state_.variables.extract(keeper(kept.size()))) {
     const Value* one = std::get_if<Value>(&found.mapped());
     kept.push_back(one != nullptr ? Values{*one} : std::get<Values>(found.mapped()));

@@ -22,8 +22,6 @@ class Scope {
 
   const Code& code;
   Graph& graph;
-  /// Whether some of the model has run, so that symbols may depend on data.
-  const bool is_resumed;
   /// Of the current instruction: see `Call::once` and `Call::on_host`.
   std::vector<Values> kept;
   std::optional<HostCall> host_call;

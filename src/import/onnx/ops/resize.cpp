@@ -59,14 +59,21 @@ int64_t whole_part(double size) {
   return static_cast<int64_t>(size);
 }
 
-Size scaled_size(Symbols& symbols, const Size& size, double scale) {
-  if (!(scale > 0)) throw bad_input("a scale must be positive, not {}", scale);
-  // With a scale such as 2 or 0.25 nothing is rounded, and the size can stay symbolic.
-  constexpr int64_t unit = 256;
-  if (scale * unit == std::floor(scale * unit))
-    return floor_div(size * whole_part(scale * unit), unit);
-  // In single precision, as the scale is: 10 * 0.7f is 7, where a double would give 6.
-  return whole_part(static_cast<float>(symbols.specialise(size)) * static_cast<float>(scale));
+Shape scaled_sizes(Call& c, const Ints& axes, const std::vector<double>& scales) {
+  Graph& graph = c.graph();
+  Values parts;
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const Size& size = c[0].dim(axes[i]);
+    if (!(scales[i] > 0)) throw bad_input("a scale must be positive, not {}", scales[i]);
+    // With a scale such as 2 or 0.25 nothing is rounded, and the result is an expression. Any other
+    // is applied in single precision: 10 * 0.7f is 7, where a double would give 6.
+    constexpr int64_t unit = 256;
+    const int64_t units = whole_part(scales[i] * unit);
+    parts.push_back(static_cast<double>(units) == scales[i] * unit
+                        ? sizes(graph, {floor_div(size * units, unit)}, {1})
+                        : cast(sizes(graph, {size}, {1}, DType::f32) * scales[i], DType::i64));
+  }
+  return c.sizes_of(c.once([&] { return Values{concat(parts, 0)}; })[0]);
 }
 
 /// Gives every axis the smallest of their scales, or the largest.
@@ -107,11 +114,11 @@ std::vector<Stretch> stretches_of(Call& c, const Method& how) {
   const std::vector<double> roi = how.crops() ? listed_numbers(c, 1) : std::vector<double>();
   if (how.crops()) check_length("roi", roi, 2 * axes.size());
 
+  const Shape to = targets.empty() ? scaled_sizes(c, axes, scales) : targets;
   std::vector<Stretch> stretches;
   for (size_t i = 0; i < axes.size(); ++i) {
-    Stretch s{normal_axis(axes[i], x.rank()), x.dim(axes[i])};
+    Stretch s{normal_axis(axes[i], x.rank()), x.dim(axes[i]), to[i]};
     if (targets.empty()) s.scale = scales[i];
-    s.to = s.scale ? scaled_size(c.symbols(), s.from, *s.scale) : targets[i];
     if (how.crops()) std::tie(s.crop_start, s.crop_end) = std::pair(roi[i], roi[axes.size() + i]);
     stretches.push_back(s);
   }
