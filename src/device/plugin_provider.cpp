@@ -16,10 +16,18 @@
 namespace graft {
 namespace {
 
+/// Each counts memory that the plugin holds as in use, for as long as it lives.
+using Claims = std::vector<std::shared_ptr<const void>>;
+
 class PluginKernel final : public Kernel {
  public:
-  PluginKernel(Device& device, const graft_provider& calls, std::shared_ptr<graft_kernel> handle)
-      : device_(device), driver_(*device.driver()), calls_(calls), handle_(std::move(handle)) {}
+  PluginKernel(Device& device, const graft_provider& calls, std::shared_ptr<graft_kernel> handle,
+               Claims claims)
+      : device_(device),
+        driver_(*device.driver()),
+        calls_(calls),
+        claims_(std::move(claims)),
+        handle_(std::move(handle)) {}
 
   void launch(const Region& /*region*/, const graft_launch& launch) const override {
     auto call = [&] { return driver_.call(calls_.launch, handle_.get(), &launch); };
@@ -38,6 +46,7 @@ class PluginKernel final : public Kernel {
   Device& device_;
   const Driver& driver_;
   const graft_provider& calls_;
+  Claims claims_;
   std::shared_ptr<graft_kernel> handle_;
 };
 
@@ -105,10 +114,11 @@ class PluginProvider : public Provider {
 
   std::shared_ptr<const Kernel> prepare(const Region& region, const Recipe& /*recipe*/,
                                         KernelCache& /*cache*/) const override {
+    Claims claims = claim_weights(region);
     const std::shared_ptr<RegionView> shown = show(region);
     if (has(GRAFT_OWNS_WEIGHTS)) shown->show_weights(region);
     if (has(GRAFT_WANTS_ONNX)) shown->show_onnx(to_onnx(region, onnx_style()));
-    return kernel_of(build(shown));
+    return kernel_of(build(shown), std::move(claims));
   }
 
   bool needs_view() const override { return !fuses(); }
@@ -132,11 +142,31 @@ class PluginProvider : public Provider {
     return job->kernel;
   }
 
-  std::shared_ptr<const Kernel> kernel_of(std::shared_ptr<graft_kernel> handle) const {
-    return std::make_shared<PluginKernel>(device, calls_, std::move(handle));
+  std::shared_ptr<const Kernel> kernel_of(std::shared_ptr<graft_kernel> handle,
+                                          Claims claims = {}) const {
+    return std::make_shared<PluginKernel>(device, calls_, std::move(handle), std::move(claims));
   }
 
   const graft_provider calls_;
+  mutable ForkSafeMutex mutex_;
+
+ private:
+  /// The weights that it copies to the device count toward `memory_limit`, each of them once.
+  Claims claim_weights(const Region& region) const {
+    if (!has(GRAFT_OWNS_WEIGHTS) || device.space() == Space::host) return {};
+    Claims claims;
+    const std::lock_guard lock(mutex_);
+    std::erase_if(claimed_, [](const auto& entry) { return entry.second.expired(); });
+    for (const Value weight : region.weights) {
+      std::weak_ptr<const void>& shared = claimed_[fingerprint(weight)];
+      if (claims.emplace_back(shared.lock()).use_count() == 0)
+        shared = claims.back() =
+            device.memory(Space::device).adopt({}, weight.type().bytes().constant()).owner;
+    }
+    return claims;
+  }
+
+  mutable std::map<uint64_t, std::weak_ptr<const void>> claimed_;  ///< By fingerprint.
 };
 
 simd::Target target_of(const graft_provider& calls) {
@@ -215,7 +245,6 @@ class GeneratedProvider final : public PluginProvider {
 
   simd::Target target_;
   std::string salt_;
-  mutable ForkSafeMutex mutex_;
   mutable std::map<std::string, std::weak_ptr<const Kernel>> alive_;
 };
 

@@ -60,6 +60,18 @@ def test_the_cache_makes_room_before_memory_runs_out(option, named, kind):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+def test_weights_count_once_whoever_owns_them(kind):
+    table = normal(600, 256)
+    model = onnx_bytes("g (int64[n] x) => (float[n, 256] y) { y = Gather(table, x) }", table=table)
+    session = simnpu(model, kind, memory_limit="1M", simnpu_memory="1M")
+    for x in map(np.arange, (2, 3, 4)):
+        np.testing.assert_array_equal(session.run(None, {"x": x})[0], table[x])
+    assert session.stats()["device_bytes"] >= table.nbytes
+    with pytest.raises(graft.Error, match="out of memory.*memory_limit"):
+        simnpu(model, kind, memory_limit="500K").run(None, {"x": np.arange(2)})
+
+
+@pytest.mark.parametrize("kind", KINDS)
 def test_a_limit_waits_for_runs_that_are_under_way(kind):
     session = simnpu(STEP, kind, memory_limit="1M", simnpu_delay=2000)
     x = normal(200, 256)

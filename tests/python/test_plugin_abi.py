@@ -48,6 +48,29 @@ def test_a_library_is_refused_by_name(build, flag, cause):
         graft.Session(MODEL, device=path)
 
 
+WITHOUT_CANCEL = """
+#include <dlfcn.h>
+#include "graft/plugin.h"
+const graft_plugin* graft_plugin_init(const graft_host* host) {
+  static graft_plugin plugin;
+  __typeof__(graft_plugin_init)* init = dlsym(dlopen(SIMNPU, RTLD_NOW), "graft_plugin_init");
+  plugin = *init(host);
+  plugin.cancel = 0;
+  return &plugin;
+}"""
+
+
+def test_a_hung_device_that_cannot_cancel_is_left_alone(tmp_path, cli, write_model):
+    """simnpu would abort if anything that the kernel may be using were released."""
+    (tmp_path / "shim.c").write_text(WITHOUT_CANCEL)
+    flags = [f"-I{ROOT}/include", f'-DSIMNPU="{ROOT}/build/lib/graft/libgraft_simnpu.so"']
+    subprocess.check_call(["cc", "-shared", "-fPIC", *flags, "shim.c", "-o", "shim.so"], cwd=tmp_path)
+    model = write_model("g (float[4] x) => (float[4] y) { y = Neg(x) }")
+    options = ["provider=library", "simnpu.fault=kernel_hang", "timeout=0.5"]
+    result = cli("run", model, "--device", "./shim.so", *(f"--set={o}" for o in options), status=1)
+    assert "is lost: its work did not end within the timeout of 0.5 s" in result.stderr
+
+
 @pytest.mark.parametrize("content", [b"", b"some text\n" * 100, None])
 def test_a_file_that_is_no_library_is_refused_by_name(content, tmp_path, cli, classifier):
     if content is not None:

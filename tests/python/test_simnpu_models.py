@@ -8,7 +8,7 @@ import pytest
 import graft
 from engines import read_inputs
 from helpers import normal
-from onnx_models import floats, model_of
+from onnx_models import assert_same, floats, model_of, run_onnxruntime
 from simnpu_models import (
     KINDS,
     RESNET,
@@ -22,6 +22,8 @@ from simnpu_models import (
     weights,
 )
 from test_models import EXPORTED, ZOO
+from test_onnx_flow import CASES as FLOWS
+from test_onnx_flow import model_from
 from test_onnx_known_faults import FAULTS
 
 MODELS = {"resnet": (RESNET, images), "transformer": (TRANSFORMER, sentences)}
@@ -171,6 +173,16 @@ def test_known_faults(fault, kind):
     )
     for ours, theirs in zip(actual, right, strict=True):
         np.testing.assert_array_equal(ours, theirs, strict=True)
+
+
+@pytest.mark.parametrize("kind", ["library", "graph"])
+@pytest.mark.parametrize("case", FLOWS)
+def test_control_flow_and_sizes_from_data(case, kind):
+    body, runs = FLOWS[case]
+    model = model_from(body, runs[0])
+    session = simnpu(model.SerializeToString(), kind, fallback="allow", simnpu_speeds="off")
+    for inputs in runs:
+        assert_same(session.run(None, inputs), run_onnxruntime(model, inputs))
 
 
 @pytest.mark.parametrize("kind", KINDS)
