@@ -67,7 +67,7 @@ def test_weights_count_once_whoever_owns_them(kind):
     for x in map(np.arange, (2, 3, 4)):
         np.testing.assert_array_equal(session.run(None, {"x": x})[0], table[x])
     assert session.stats()["device_bytes"] >= table.nbytes
-    with pytest.raises(graft.Error, match="out of memory.*memory_limit"):
+    with pytest.raises(graft.Error, match=r"out of memory.*memory_limit"):
         simnpu(model, kind, memory_limit="500K").run(None, {"x": np.arange(2)})
 
 
@@ -108,7 +108,7 @@ def test_device_memory_crosses_by_dlpack():
     assert_close(session.run(None, {"x": Foreign(y)})[0], step(step(x)))
     assert session.explain()["transfers"] == 1
     for other in (simnpu(STEP, "library"), graft.Session(STEP)):
-        with pytest.raises(graft.Error, match="cannot read this memory(.|\n)*copy the tensor"):
+        with pytest.raises(graft.Error, match=r"cannot read this memory(.|\n)*copy the tensor"):
             other.run(None, {"x": Foreign(y)})
 
 
@@ -158,7 +158,7 @@ def test_a_forked_child_is_told_to_open_its_own_session():
     del session
 
     def child():
-        with pytest.raises(graft.Error, match="before a fork(.|\n)*new session"):
+        with pytest.raises(graft.Error, match=r"before a fork(.|\n)*new session"):
             check(held["session"], 3)
         with pytest.raises(graft.Error, match="before a fork"):
             held["y"].numpy()
@@ -178,6 +178,6 @@ def test_a_new_session_opens_a_lost_device_afresh():
     (y,) = session.run_on_device(None, {"x": session.to_device(normal(0, 256))})
     with pytest.raises(graft.Error, match="fell off the bus"):
         check(session, 3)
-    with pytest.raises(graft.Error, match="'simnpu' is lost(.|\n)*open a new session"):
+    with pytest.raises(graft.Error, match=r"'simnpu' is lost(.|\n)*open a new session"):
         y.numpy()
     check(open_session(), 3)

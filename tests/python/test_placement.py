@@ -94,7 +94,7 @@ def test_a_device_without_providers_falls_back_whole():
 
 
 def test_a_failed_compilation_is_an_error_if_fallback_is():
-    with pytest.raises(graft.Error, match="cannot compute(.|\n)*could not be compiled"):
+    with pytest.raises(graft.Error, match=r"cannot compute(.|\n)*could not be compiled"):
         places(simnpu(DIAMOND, simnpu_fault="compilation"))
 
 

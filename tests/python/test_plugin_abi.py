@@ -64,7 +64,9 @@ def test_a_hung_device_that_cannot_cancel_is_left_alone(tmp_path, cli, write_mod
     """simnpu would abort if anything that the kernel may be using were released."""
     (tmp_path / "shim.c").write_text(WITHOUT_CANCEL)
     flags = [f"-I{ROOT}/include", f'-DSIMNPU="{ROOT}/build/lib/graft/libgraft_simnpu.so"']
-    subprocess.check_call(["cc", "-shared", "-fPIC", *flags, "shim.c", "-o", "shim.so"], cwd=tmp_path)
+    subprocess.check_call(
+        ["cc", "-shared", "-fPIC", *flags, "shim.c", "-o", "shim.so"], cwd=tmp_path
+    )
     model = write_model("g (float[4] x) => (float[4] y) { y = Neg(x) }")
     options = ["provider=library", "simnpu.fault=kernel_hang", "timeout=0.5"]
     result = cli("run", model, "--device", "./shim.so", *(f"--set={o}" for o in options), status=1)

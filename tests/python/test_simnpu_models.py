@@ -197,6 +197,6 @@ def test_overflow(overflow, limit, kind):
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_bad_index_is_reported_from_the_device(kind):
     session, inputs = simnpu(halved_model(TRANSFORMER), kind), halved_inputs(sentences(2))
-    with pytest.raises(graft.Error, match="Gather(.|\n)*index 77 is out of range.* size 50"):
+    with pytest.raises(graft.Error, match=r"Gather(.|\n)*index 77 is out of range.* size 50"):
         session.run(None, inputs | {"tokens": np.full((2, 7), 77)})
     assert np.isfinite(session.run(None, inputs)[0]).all()
