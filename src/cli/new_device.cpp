@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/log.h"
 #include "cli/command.h"
 #include "cli/print.h"
 #include "device/loader.h"
@@ -129,6 +130,8 @@ class NewDevice final : public Command {
     const std::string name = device_name(folder, Settings(options));
     make_empty_folder(folder);
     write_scaffold(folder, kind_, name);
+    if (fs::absolute(folder).string().find_first_of(R"(";)") != std::string::npos)
+      warn(R"(CMake cannot build in a path that has " or ; in it, so move the folder first)");
 
     print(sformat(R"(Wrote the device '{0}', with a {1} provider. Build it, test it and run a model:
 

@@ -124,7 +124,9 @@ def test_a_starting_point_runs_what_it_has_kernels_for(plugins, kind, steps):
     ],
 )
 def test_the_name_comes_from_the_folder(cli, tmp_path, folder, name):
-    assert f"libgraft_{name}.so" in cli("new-device", folder).stdout
+    result = cli("new-device", folder)
+    assert f"libgraft_{name}.so" in result.stdout
+    assert ("CMake cannot build" in result.stderr) == (";" in folder)
     assert f'#define DEVICE_NAME "{name}"\n' in (tmp_path / folder / "device.h").read_text()
 
 
