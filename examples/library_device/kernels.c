@@ -81,15 +81,10 @@ static void advance(walk* w) {
 
 ELEMENTWISE(add_f32, F32(0) = F32(1) + F32(2))
 ELEMENTWISE(add_i64, I64(0) = (int64_t)((uint64_t)I64(1) + (uint64_t)I64(2)))
-ELEMENTWISE(sub_f32, F32(0) = F32(1) - F32(2))
 ELEMENTWISE(mul_f32, F32(0) = F32(1) * F32(2))
 ELEMENTWISE(mul_i64, I64(0) = (int64_t)((uint64_t)I64(1) * (uint64_t)I64(2)))
-ELEMENTWISE(div_f32, F32(0) = F32(1) / F32(2))
 ELEMENTWISE(neg_f32, F32(0) = -F32(1))
-ELEMENTWISE(sqrt_f32, F32(0) = sqrtf(F32(1)))
-ELEMENTWISE(exp_f32, F32(0) = expf(F32(1)))
-ELEMENTWISE(erf_f32, F32(0) = erff(F32(1)))
-ELEMENTWISE(tanh_f32, F32(0) = tanhf(F32(1)))
+ELEMENTWISE(silu, F32(0) = F32(1) / (1 + expf(-F32(1))))
 ELEMENTWISE(less_f32, BOOL(0) = F32(1) < F32(2))
 ELEMENTWISE(less_equal_i64, BOOL(0) = I64(1) <= I64(2))
 ELEMENTWISE(and_bool, BOOL(0) = BOOL(1) && BOOL(2))
@@ -97,9 +92,46 @@ ELEMENTWISE(select_f32, F32(0) = BOOL(1) ? F32(2) : F32(3))
 ELEMENTWISE(i64_to_bool, BOOL(0) = I64(1) != 0)
 ELEMENTWISE(iota, I64(0) = w.index[0])
 
-static void reduce_sum(const graft_node* node, void* const* data, int64_t* status) {
-  memset(data[node->results[0]->id], 0, count_of(node->results[0]) * sizeof(float));
+static void gelu(const graft_node* node, void* const* data, int64_t* status) {
+  const bool approximate = *integers(node, "approximate");
+  for (walk w = walk_node(node->results[0], node, data); !w.done; advance(&w)) {
+    const float x = F32(1);
+    const float curve =
+        approximate ? tanhf(0.79788456F * (x + x * x * x * 0.044715F)) : erff(x * 0.70710678F);
+    F32(0) = x * 0.5F * (1 + curve);
+  }
+}
+
+// ---- Means and norms ----
+
+static void mean(const graft_node* node, void* const* data, int64_t* status) {
+  float* y = data[node->results[0]->id];
+  const int64_t results = count_of(node->results[0]);
+  const int64_t terms = count_of(node->operands[0]) / results;
+  memset(y, 0, results * sizeof *y);
   for (walk w = walk_node(node->operands[0], node, data); !w.done; advance(&w)) F32(0) += F32(1);
+  for (int64_t i = 0; i < results; ++i) y[i] /= (float)terms;
+}
+
+/// Both norms. Only `layer_norm` has a bias, and subtracts the mean.
+static void norm(const graft_node* node, void* const* data, int64_t* status) {
+  const bool centres = node->operand_count == 3;
+  const double epsilon = attribute(node, "epsilon")->real;
+  walk w = walk_node(node->results[0], node, data);
+  int64_t count = 1;
+  for (size_t axis = *integers(node, "axis"); axis < w.rank; ++axis) count *= w.shape[axis];
+  while (!w.done) {
+    const float* x = &F32(1);
+    double sum = 0, squares = 0;
+    for (int64_t i = 0; i < count && centres; ++i) sum += x[i];
+    const double centre = sum / (double)count;
+    for (int64_t i = 0; i < count; ++i) squares += (x[i] - centre) * (x[i] - centre);
+    const double factor = 1 / sqrt(squares / (double)count + epsilon);
+    for (int64_t i = 0; i < count; ++i, advance(&w)) {
+      F32(0) = (float)((x[i] - centre) * factor) * F32(2);
+      if (centres) F32(0) += F32(3);
+    }
+  }
 }
 
 // ---- Movement ----
@@ -286,21 +318,14 @@ static const struct {
 } kernels[] = {
     {"add", GRAFT_F32, GRAFT_F32, add_f32},
     {"add", GRAFT_I64, GRAFT_I64, add_i64},
-    {"sub", GRAFT_F32, GRAFT_F32, sub_f32},
     {"mul", GRAFT_F32, GRAFT_F32, mul_f32},
     {"mul", GRAFT_I64, GRAFT_I64, mul_i64},
-    {"div", GRAFT_F32, GRAFT_F32, div_f32},
     {"neg", GRAFT_F32, GRAFT_F32, neg_f32},
-    {"sqrt", GRAFT_F32, GRAFT_F32, sqrt_f32},
-    {"exp", GRAFT_F32, GRAFT_F32, exp_f32},
-    {"erf", GRAFT_F32, GRAFT_F32, erf_f32},
-    {"tanh", GRAFT_F32, GRAFT_F32, tanh_f32},
     {"less", GRAFT_F32, GRAFT_BOOL, less_f32},
     {"less_equal", GRAFT_I64, GRAFT_BOOL, less_equal_i64},
     {"and", GRAFT_BOOL, GRAFT_BOOL, and_bool},
     {"select", GRAFT_BOOL, GRAFT_F32, select_f32},
     {"cast", GRAFT_I64, GRAFT_BOOL, i64_to_bool},
-    {"reduce_sum", GRAFT_F32, GRAFT_F32, reduce_sum},
     {"iota", ANY, GRAFT_I64, iota},
     {"broadcast", ANY, ANY, broadcast},
     {"transpose", ANY, ANY, transpose},
@@ -308,6 +333,11 @@ static const struct {
     {"concat", ANY, ANY, concat},
     {"gather", ANY, ANY, gather},
     {"matmul", GRAFT_F32, GRAFT_F32, matmul},
+    {"gelu", GRAFT_F32, GRAFT_F32, gelu},
+    {"silu", GRAFT_F32, GRAFT_F32, silu},
+    {"mean", GRAFT_F32, GRAFT_F32, mean},
+    {"layer_norm", GRAFT_F32, GRAFT_F32, norm},
+    {"rms_norm", GRAFT_F32, GRAFT_F32, norm},
     {"attention", GRAFT_F32, GRAFT_F32, attention},
     {"conv", GRAFT_F32, GRAFT_F32, conv},
     {"max_pool", GRAFT_F32, GRAFT_F32, max_pool},

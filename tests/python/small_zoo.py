@@ -135,7 +135,8 @@ def decoder():
             lifted = Add(power, one)
             root = Sqrt(lifted)
             inverse = Div(one, root)
-            x = Mul(words, inverse)
+            normal = Mul(words, inverse)
+            x = Mul(gain, normal)
             {heads("q", "x")} {heads("k", "x")}
             low = Slice(q, start, half, last)
             high = Slice(q, half, end, last)
@@ -146,11 +147,21 @@ def decoder():
             {attend("rotated", "present", "present")}
             opening = MatMul(attended, gate)
             open = Sigmoid(opening)
-            gated = Mul(opening, open)
-            hidden = Tanh(gated)
+            opened = Mul(opening, open)
+            wide = MatMul(attended, up)
+            gated = Mul(opened, wide)
+            cubes = Pow(gated, three)
+            bend = Mul(cubes, small)
+            bent = Add(gated, bend)
+            inner = Mul(bent, slope)
+            curve = Tanh(inner)
+            share = Add(curve, one)
+            halves = Div(gated, two)
+            hidden = Mul(halves, share)
         }}""",
         **TRANSFORMER,
         **integers(last=[-1], start=[0], half=[HEAD // 2], end=[HEAD], group=[1, HEADS, 1, 1]),
+        **floats(three=3, small=0.044715, slope=(2 / np.pi) ** 0.5),
         keep=np.tri(2, 7, 5, bool),
     )
     return model, {"ids": tokens(1, 2)["ids"], "past": normal(1, 1, 5, HEAD)}
