@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "base/shell.h"
 #include "cli/command.h"
 #include "cli/print.h"
 #include "device/loader.h"
@@ -76,12 +77,8 @@ std::string replaced(std::string_view text, std::string_view old, std::string_vi
 }
 
 /// As one word of a shell, which no program takes for a flag.
-std::string shell_word(const fs::path& path) {
-  const std::string text = (path.string().starts_with('-') ? "." / path : path).string();
-  const bool is_safe = std::ranges::all_of(text, [](char c) {
-    return is_alphanumeric(c) || std::string_view("_-./").find(c) != std::string_view::npos;
-  });
-  return is_safe ? text : "'" + replaced(text, "'", R"('\'')") + "'";
+std::string argument(const fs::path& path) {
+  return shell_word(path.string().starts_with('-') ? "." / path : path);
 }
 
 void make_empty_folder(const fs::path& folder) {
@@ -141,8 +138,8 @@ class NewDevice final : public Command {
 
 Then put your own calls where its sources say VENDOR.
 )",
-                  name, kind_, shell_word(folder), shell_word(folder / "build"),
-                  shell_word(folder / "build" / sformat("libgraft_{}.so", name))));
+                  name, kind_, argument(folder), argument(folder / "build"),
+                  argument(folder / "build" / sformat("libgraft_{}.so", name))));
   }
 
  private:

@@ -22,7 +22,8 @@ std::vector<size_t> find_twins(const std::vector<Step>& steps) {
   return twins;
 }
 
-/// Leaves guards, so that other sizes get another Program.
+}  // namespace
+
 void hold_sizes(const Provider& provider, const Region& region, Symbols& symbols) {
   if (!provider.has(GRAFT_STATIC_SHAPES)) {
     if (provider.has(GRAFT_WANTS_ONNX))
@@ -39,8 +40,6 @@ void hold_sizes(const Provider& provider, const Region& region, Symbols& symbols
       if (const auto* shape = std::get_if<Shape>(&attr)) hold(*shape);
   }
 }
-
-}  // namespace
 
 Prepared prepare_kernels(const Placed& placed, const Fusion& fusion, Placer& placer,
                          KernelCache& cache, int threads, Progress& progress) {

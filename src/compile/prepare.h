@@ -16,6 +16,9 @@ struct Prepared {
   std::vector<Setback> setbacks;
 };
 
+/// Leaves guards on the sizes that the provider cannot vary, so that others get another Program.
+void hold_sizes(const Provider& provider, const Region& region, Symbols& symbols);
+
 /// Equal kernels are built once, and the others in parallel.
 Prepared prepare_kernels(const Placed& placed, const Fusion& fusion, Placer& placer,
                          KernelCache& cache, int threads, Progress& progress);

@@ -13,6 +13,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/temporary_folder.h"
 #include "device/deadline.h"
 
 namespace graft {
@@ -23,24 +24,6 @@ namespace fs = std::filesystem;
 constexpr size_t longest_log = 4000;
 
 std::string system_message(int error) { return std::generic_category().message(error); }
-
-class TemporaryFolder {
- public:
-  TemporaryFolder() {
-    std::string pattern = fs::absolute(fs::temp_directory_path() / "graft-XXXXXX");
-    if (mkdtemp(pattern.data()) == nullptr)
-      throw failure("cannot create '{}': {}", pattern, system_message(errno));
-    path = pattern;
-  }
-  TemporaryFolder(const TemporaryFolder&) = delete;
-  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
-  ~TemporaryFolder() {
-    std::error_code ignored;
-    fs::remove_all(path, ignored);
-  }
-
-  fs::path path;
-};
 
 /// It leads a process group, so that what it starts can be killed with it.
 pid_t start(std::vector<std::string>& command, const fs::path& log) {
