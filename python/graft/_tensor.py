@@ -17,7 +17,7 @@ TYPE_NAMES = {
 
 
 class Tensor:
-    """What `Session.run_on_device` and `Session.to_device` give. Other libraries take it by DLPack."""
+    """What `Session.run_on_device` and `to_device` give. Other libraries take it by DLPack."""
 
     def __init__(self, native: _native.Tensor) -> None:
         self._native = native
