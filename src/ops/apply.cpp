@@ -148,7 +148,9 @@ std::optional<double> known_scalar(Value value) {
 
 std::optional<std::vector<Size>> known_sizes(Value value) {
   if (value->is(SizeList::op)) return value->as<SizeList>().contents;
-  if (is_float(value.dtype()) || !is_small_constant(value)) return std::nullopt;
+  if (is_float(value.dtype())) return std::nullopt;
+  if (has_at_most(value.type(), 0)) return Shape();
+  if (!is_small_constant(value)) return std::nullopt;
   const std::vector<Wide> numbers = elements<Wide>(*constant_of(value));
   if (std::ranges::any_of(numbers, [](Wide n) { return n > INT64_MAX; })) return std::nullopt;
   return shape_of(Ints(numbers.begin(), numbers.end()));

@@ -97,6 +97,11 @@ CASES = {
            y = Slice(e, first, n)""",
         matrices(*SHAPES),
     ),
+    "shape joined with an empty slice": (
+        """s = Shape(x) none = Slice(s, ones, ones) all = Concat<axis=0>(ones, s, none)
+           y = Reshape(x, all)""",
+        matrices((4, 3), (9, 5)),
+    ),
     "uneven scales": (
         'k = Constant<value_floats=[0.7, 1.3]>() y = Resize<mode="linear">(x, "", k)',
         matrices((10, 3), (9, 5), (70, 33)),
@@ -230,6 +235,7 @@ def test_against_onnxruntime(case, device):
         ("suppression", detections((2, 3, 40, 5), (3, 2, 70, 9))),
         ("slice", with_counts(2, 3)),
         ("size in floating point", matrices((20, 30), (31, 17))),
+        ("shape joined with an empty slice", matrices((20, 30), (31, 17))),
         ("uneven scales", matrices((20, 30), (31, 17))),
         ("shape joined from a computed size", with_counts(2, 5, 70)),
         ("counted loop", with_counts(3, 200)),
