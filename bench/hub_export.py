@@ -138,8 +138,10 @@ def untrained(name: str) -> Network:
         return {"scores": module(x["image"])["out"] if task == "segment" else module(x["image"])}
 
     # Batch norm needs real statistics, or activations vanish on their way through the layers.
-    normalised = module.backbone if task == "detect" else module
-    torch.optim.swa_utils.update_bn([torch.rand(4, 3, 224, 224)], normalised)
+    samples = torch.rand(4, 3, 224, 224)
+    if task == "detect":
+        samples = module.transform(list(torch.rand(4, 3, 300, 400)))[0].tensors
+    torch.optim.swa_utils.update_bn([samples], module.backbone if task == "detect" else module)
     # The tracer takes as constant what Swin and the detector decide from an image's size.
     if name == "swin_t":
         return Network(module, call, images((2, 224, 224), (1, 224, 224)))

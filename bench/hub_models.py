@@ -39,5 +39,21 @@ CASES = [
     *(f"{name}.{how}" for how in ("traced", "dynamo") for name in [*NETWORKS, *TORCHVISION]),
 ]
 
+SEAMS = {
+    "kokoro": [
+        "/decoder/decoder/generator/m_source/l_sin_gen/Transpose_3_output_0",
+        "/decoder/decoder/generator/STFT_output_0",
+    ]
+}
+"""Tensors after which rounding errors grow without bound: here a phase of many thousand radians,
+and a spectrum whose angle is taken where it is nearly 0. ONNX Runtime differs from itself by half
+of the waveform's peak if its optimisations are off. So each is compared, and then replaced by ONNX
+Runtime's."""
+
 TOLERANCE = 1e-4
-"""Of the largest value of each output."""
+"""Of each output's largest value."""
+
+LOOSER = {
+    "minilm_int8": 1 / 255,  # An activation of 8 bits may round the other way.
+    "piper": 3e-4,  # ONNX Runtime differs from itself by 6e-5 if its optimisations are off.
+}
