@@ -40,14 +40,16 @@ CASES = [
 ]
 
 SEAMS = {
+    # An untrained network amplifies the rounding of the resized image, which reorders its boxes.
+    "fasterrcnn_mobilenet_v3_large_320_fpn": ["/network/transform/Resize_output_0"],
+    # A phase of many thousand radians, and a spectrum whose angle is taken where it is nearly 0.
+    # ONNX Runtime differs from itself by half of the waveform's peak if its optimisations are off.
     "kokoro": [
         "/decoder/decoder/generator/m_source/l_sin_gen/Transpose_3_output_0",
         "/decoder/decoder/generator/STFT_output_0",
-    ]
+    ],
 }
-"""Tensors after which rounding errors grow without bound: here a phase of many thousand radians,
-and a spectrum whose angle is taken where it is nearly 0. ONNX Runtime differs from itself by half
-of the waveform's peak if its optimisations are off. So each is compared, and then replaced by ONNX
+"""Tensors after which rounding errors grow large. Each is compared, and then replaced by ONNX
 Runtime's."""
 
 TOLERANCE = 1e-4
