@@ -3,11 +3,12 @@
 import itertools
 
 import numpy as np
+import onnxruntime
 import pytest
 from onnx.reference import ReferenceEvaluator
 
 import graft
-from helpers import normal
+from helpers import assert_close, normal
 from onnx_models import DEVICES, IMAGE, assert_same, case, floats, model_of, run, run_onnxruntime
 
 RANDOM = np.random.default_rng(0)
@@ -222,6 +223,17 @@ MICROSOFT = [
         g=ROW,
         mask=np.int32([[1, 1, 1, 0, 0], [1] * 5]),
     ),
+    microsoft(
+        'y = FusedConv<activation="Clip", activation_params=[-0.5, 2.0]>(x, w, b, x)',
+        IMAGE,
+        w=normal(4, 4, 1, 1),
+        b=normal(4),
+    ),
+    microsoft(
+        'y = FusedGemm<activation="LeakyRelu", activation_alpha=0.2, transB=1>(x, x, b)',
+        TOKENS[0],
+        b=normal(5),
+    ),
     microsoft("y = FusedMatMul<transB=1, alpha=0.5>(x, w)", w=normal(3, 16)),
     microsoft("y = FusedMatMul<transBatchA=1, transA=1>(x, w)", w=normal(5, 2, 3)),
     *(
@@ -366,6 +378,13 @@ def test_fourier_transforms_match_numpy(length, device):
     assert_same(actual, [parts(y) for y in expected])
 
 
+def test_the_last_bin_of_a_real_signal_is_real():
+    inputs = {"x": normal(2, 100, 1)}
+    (y,) = run(model_of("y = STFT(x, step, , n)", inputs, step=5, n=20), inputs)
+    assert y.shape == (2, 17, 11, 2)
+    assert not y[:, :, [0, -1], 1].any()
+
+
 BLOCKS = {
     32: {"q4_0": 18, "q4_1": 20, "q5_0": 22, "q5_1": 24, "q8_0": 34, "q8_1": 36}
     | {"iq4_nl": 18, "mxfp4": 17},
@@ -451,3 +470,13 @@ def test_dropout_in_training():
     y, kept = run(model, {"x": x}, "cpu")
     assert abs(kept.mean() - 0.8) < 0.012
     assert_same([y], [np.where(kept, x / np.float32(0.8), 0)])
+
+
+def test_a_published_model_after_onnxruntimes_optimiser(minilm, tmp_path):
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+    options.optimized_model_filepath = str(tmp_path / "optimised.onnx")
+    tokens = integers(1000, 2000, 2, 9)
+    inputs = {"input_ids": tokens, "attention_mask": tokens * 0 + 1, "token_type_ids": tokens * 0}
+    expected = onnxruntime.InferenceSession(minilm, options).run(None, inputs)
+    assert_close(graft.Session(tmp_path / "optimised.onnx").run(None, inputs)[0], expected[0])

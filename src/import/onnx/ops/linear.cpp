@@ -3,6 +3,7 @@
 
 #include "import/onnx/ops/common.h"
 #include "import/onnx/ops/einsum.h"
+#include "import/onnx/ops/named_activation.h"
 #include "ops/contraction.h"
 #include "ops/gather.h"
 #include "ops/reduce.h"
@@ -31,6 +32,11 @@ Value gemm(Call& c) {
   const Value result = product + scaled(c[2], beta);
   check::stretches_to(c.symbols(), result.type(), product.shape());
   return result;
+}
+
+Value fused_gemm(Call& c) {
+  Numbers alpha(c, "activation_alpha"), beta(c, "activation_beta");
+  return named_activation(c.text("activation"), alpha, beta)(gemm(c));
 }
 
 Value grouped_matmul(Call& c) {
@@ -71,6 +77,7 @@ constexpr Translator table[] = {
     {"Gemm", gemm},
     {"GroupedMatMul", grouped_matmul},
     {"MatMul", [](Call& c) { return matmul(c[0], c[1]); }},
+    {"com.microsoft.FusedGemm", fused_gemm},
 };
 
 }  // namespace

@@ -1,56 +1,14 @@
 // RNN, GRU and LSTM. A backward direction runs forward over the reversed sequence.
 #include "ops/recurrent.h"
 
-#include <algorithm>
-#include <cctype>
-
 #include "import/onnx/ops/common.h"
+#include "import/onnx/ops/named_activation.h"
 #include "ops/contraction.h"
 
 namespace graft::onnx {
 namespace {
 
 using Activation = Variation::Activation;
-
-/// Hands out the attributes' alphas and betas to the activations that take one, in order.
-class Activations {
- public:
-  explicit Activations(Call& c) {
-    if (c.has("activation_alpha")) alphas_ = c.reals("activation_alpha");
-    if (c.has("activation_beta")) betas_ = c.reals("activation_beta");
-  }
-
-  Activation named(std::string name) {
-    std::ranges::transform(name, name.begin(), [](unsigned char x) { return std::tolower(x); });
-    const auto alpha = [&](double fallback) { return next(alphas_, fallback); };
-    const auto beta = [&](double fallback) { return next(betas_, fallback); };
-    if (name == "sigmoid") return sigmoid;
-    if (name == "relu") return relu;
-    if (name == "softplus") return softplus;
-    if (name == "tanh") return [](Value x) { return tanh(x); };
-    if (name == "softsign") return [](Value x) { return x / (1 + abs(x)); };
-    if (name == "affine") return [a = alpha(1), b = beta(0)](Value x) { return x * a + b; };
-    if (name == "leakyrelu") return [a = alpha(0.01)](Value x) { return leaky(x, a); };
-    if (name == "elu") return [a = alpha(1)](Value x) { return exponential_linear(x, a); };
-    if (name == "thresholdedrelu")
-      return [a = alpha(1)](Value x) { return select(less(a, x), x, 0); };
-    if (name == "scaledtanh")
-      return [a = alpha(1), b = beta(1)](Value x) { return a * tanh(b * x); };
-    if (name == "hardsigmoid")
-      return [a = alpha(0.2), b = beta(0.5)](Value x) { return hard_sigmoid(x, a, b); };
-    throw unsupported(sformat("the activation '{}'", name));
-  }
-
- private:
-  static double next(std::vector<double>& numbers, double fallback) {
-    if (numbers.empty()) return fallback;
-    const double number = numbers.front();
-    numbers.erase(numbers.begin());
-    return number;
-  }
-
-  std::vector<double> alphas_, betas_;
-};
 
 /// One for each direction; none if the cell is the usual one.
 std::vector<Variation> variations_of(Call& c, const Recurrent& how, int64_t directions) {
@@ -65,16 +23,17 @@ std::vector<Variation> variations_of(Call& c, const Recurrent& how, int64_t dire
   // An RNN's default names two, whatever the direction.
   if (how.cell == "rnn" && directions == 1 && names.size() == 2) names.pop_back();
   check_length("activations", names, all_usual.size());
-  Activations activations(c);
+  Numbers alphas(c, "activation_alpha"), betas(c, "activation_beta");
   const bool coupled = how.cell == "lstm" && c.flag("input_forget");
   const bool peeps = how.cell == "lstm" && c.has(7);
   if (names == all_usual && !coupled && !peeps && !c.has("clip")) return {};
 
   std::vector<Variation> variations(static_cast<size_t>(directions), {.coupled = coupled});
   auto name = names.begin();
+  const auto next = [&] { return named_activation(*name++, alphas, betas); };
   const auto clipped = [&]() -> Activation {
-    if (!c.has("clip")) return activations.named(*name++);
-    return [f = activations.named(*name++), limit = c.real("clip")](Value x) {
+    if (!c.has("clip")) return next();
+    return [f = next(), limit = c.real("clip")](Value x) {
       return f(clamp(x, scalar_like(x, -limit), scalar_like(x, limit)));
     };
   };
@@ -82,7 +41,7 @@ std::vector<Variation> variations_of(Call& c, const Recurrent& how, int64_t dire
     Variation& variation = variations[d];
     if (how.cell != "rnn") variation.gate = clipped();
     variation.candidate = clipped();
-    if (how.cell == "lstm") variation.output = activations.named(*name++);
+    if (how.cell == "lstm") variation.output = next();
     if (peeps) variation.peepholes = unsqueeze(slice(widened(c[7]), 0, d, 1), {1});
   }
   return variations;

@@ -30,10 +30,11 @@ Value real_iota(Graph& graph, const Size& count) { return cast(iota(graph, count
 
 /// Element [j, k] is the root of unity of this `order`, to the power j k.
 Complex roots(Graph& graph, const Size& rows, const Size& columns, const Size& order, double sign) {
-  const Value powers = unsqueeze(iota(graph, rows), {1}) * iota(graph, columns);
-  const Value angles = cast(powers % size_value(graph, order), DType::f64) * (sign * full_turn) /
-                       size_value(graph, order, DType::f64);
-  return {cos(angles), sin(angles)};
+  const Value turn = size_value(graph, order);
+  const Value powers = unsqueeze(iota(graph, rows), {1}) * iota(graph, columns) % turn;
+  const Value angles = cast(powers, DType::f64) * (sign * full_turn) / cast(turn, DType::f64);
+  // So the last bin of a real signal is exactly real, and its phase does not flip with rounding.
+  return {cos(angles), select(equal(powers * 2, turn), 0, sin(angles))};
 }
 
 /// The largest factor up to the square root; 1 for a short length, which stays symbolic.

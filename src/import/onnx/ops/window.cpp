@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "import/onnx/ops/common.h"
+#include "import/onnx/ops/named_activation.h"
 #include "ops/conv_transpose.h"
 #include "ops/pool.h"
 #include "ops/reduce.h"
@@ -96,6 +97,13 @@ Value with_bias(Call& c, size_t input, Value y) {
 namespace {
 
 Value convolution(Call& c) { return with_bias(c, 2, conv(c[0], c[1], conv_of(c, c[1]))); }
+
+Value fused_convolution(Call& c) {
+  const Value y = c.has(3) ? convolution(c) + c[3] : convolution(c);
+  Numbers parameters(c, "activation_params");
+  return c.has("activation") ? named_activation(c.text("activation"), parameters, parameters)(y)
+                             : y;
+}
 
 Values causal_convolution(Call& c) {
   const Value x = c[0], weights = c[1];
@@ -247,6 +255,7 @@ constexpr Translator table[] = {
     {"LpPool", in_floats<lp_pool<window_sums>>},
     {"MaxPool", maximum_pool},
     {"MaxUnpool", maximum_unpool},
+    {"com.microsoft.FusedConv", fused_convolution},
 };
 
 }  // namespace
