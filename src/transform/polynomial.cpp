@@ -49,8 +49,8 @@ std::optional<Polynomial> expanded(Value value, const Values& variables, int dep
   const std::optional<double> number = known_scalar(value->operands[1]);
   if (value->is(op::div)) return number ? std::optional(plus({}, *a, 1 / *number)) : std::nullopt;
   if (value->is(op::pow)) {
-    if (number != 2 && number != 3) return std::nullopt;
-    return number == 2 ? times(*a, *a) : times(times(*a, *a), *a);
+    if (number == 2) return times(*a, *a);
+    return number == 3 ? std::optional(times(times(*a, *a), *a)) : std::nullopt;
   }
   const std::optional<Polynomial> b = expanded(value->operands[1], variables, depth + 1);
   if (!b) return std::nullopt;

@@ -147,6 +147,7 @@ TEST_P(Kernels, NormsAndPools) {
   check({layer_norm(input({varying(3), 100}), input({100}), input({100}), 1, 1e-5)});
   check({max_pool(input({1, 20, 9, 10}), pool), average_pool(input({2, 3, 8, 8}), pool, false)});
   check({sum(input({100'003}), {0})});
+  check({softmax(input({2, varying(9), 150}), 1), sum(input({300, 70}), {0})});
 }
 
 TEST_P(Kernels, Scan) {

@@ -10,6 +10,7 @@ from backend_suite import Verdict
 from helpers import ROOT
 
 PAGE = ROOT / "docs/ops.md"
+FLEX = "ai.onnx.preview.FlexAttention"
 
 
 def translated_ops():
@@ -71,11 +72,11 @@ def rendered(cases, results):
     parts = {
         "totals": totals(results),
         "missing": paragraph(schemas - ours),
-        "microsoft": paragraph(op.rpartition(".")[2] for op in ours - schemas),
+        "microsoft": paragraph(op.rpartition(".")[2] for op in ours - schemas - {FLEX}),
         "engine": table(
             ("kind", "ops"), *((k, listed(v)) for k, v in sorted(engine_ops().items()))
         ),
-        "standard": standard(sorted(ours & schemas), cases, results),
+        "standard": standard([*sorted(ours & schemas), FLEX], cases, results),
     }
     return re.sub(
         r"(<!-- (\w+) -->\n).*?(<!-- end -->)",

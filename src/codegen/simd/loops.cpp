@@ -19,6 +19,8 @@ constexpr std::string_view pattern =
 constexpr int64_t grain = 8192;
 /// A long vector loop is cut into rows of this length, so that threads can share it.
 constexpr int64_t longest_row = 2048;
+/// The same where each element stands for a long reduction, as a channel of an instance norm does.
+constexpr int64_t longest_deep_row = 64;
 
 Shape pick(const Shape& shape, const Ints& axes) {
   Shape sizes;
@@ -41,7 +43,8 @@ class Loops {
         nest_(std::move(nest)),
         width_(target.lanes),
         length_(product(pick(region.domain, nest_.vector))),
-        cuts_(nest_.vector_is_reduced ? 1 : ceil_div(length_, longest_row)),
+        cut_(is_deep() ? round_up(longest_deep_row, width_) : longest_row),
+        cuts_(nest_.vector_is_reduced ? 1 : ceil_div(length_, cut_)),
         rows_(product(pick(region.domain, nest_.rows)) * cuts_),
         row_(Size::index("row", rows_)),
         column_(nest_.vector.empty() ? Size(0) : Size::index("column", length_)),
@@ -56,7 +59,7 @@ class Loops {
     const Size elements = product(pick(region_.domain, nest_.rows)) * length_ *
                           product(pick(region_.domain, nest_.reduced));
     return out_.finish(pattern, {{"rows", out_.invariant(rows_)}, {"row", row}},
-                       floor_div(elements, grain) + 1);
+                       is_deep() ? rows_ : floor_div(elements, grain) + 1);
   }
 
   /// After `write`: the time for each element, where a plain vector op takes 1.
@@ -72,6 +75,11 @@ class Loops {
 
  private:
   size_t most_symbols() const { return region_.anchor->graph->symbols().hints().size(); }
+  bool is_deep() const {
+    const Size depth = product(pick(region_.domain, nest_.reduced));
+    return !nest_.vector_is_reduced && !nest_.vector.empty() &&
+           (!depth.is_constant() || depth.constant() >= grain / longest_deep_row);
+  }
   bool fills_vectors() const { return floor_mod(length_, width_) == 0; }
 
   Index point() const {
@@ -94,9 +102,9 @@ class Loops {
     std::string end = out_.invariant(length_);
     if (cuts_ != 1) {
       out_.line("const i64 whole = row / {0}, start = row % {0} * {1};", out_.invariant(cuts_),
-                longest_row);
+                cut_);
       start = "start";
-      end = out_.let("i64", sformat("gk_least({}, start + {})", end, longest_row));
+      end = out_.let("i64", sformat("gk_least({}, start + {})", end, cut_));
     }
     out_.block(sformat("for (i64 column = {}; column < {}; column += LANES)", start, end), [&] {
       if (!fills_vectors()) out_.line("const int active = gk_least(LANES, {} - column);", end);
@@ -172,7 +180,9 @@ class Loops {
   const Region& region_;
   Nest nest_;
   int width_;
-  Size length_, cuts_, rows_, row_, column_;
+  Size length_;
+  int64_t cut_;
+  Size cuts_, rows_, row_, column_;
   Emitter out_;
 };
 

@@ -1,9 +1,13 @@
 // Attention and rotary embeddings, which exporters keep whole from opset 23.
 #include <cmath>
 
+#include "import/onnx/lower.h"
 #include "import/onnx/ops/common.h"
 #include "import/onnx/ops/heads.h"
+#include "import/onnx/tensors.h"
+#include "ops/contraction.h"
 #include "ops/gather.h"
+#include "ops/norm.h"
 #include "ops/reduce.h"
 
 namespace graft::onnx {
@@ -76,6 +80,32 @@ Values attend(Call& c) {
           cast(stages[stage], c[0].dtype())};
 }
 
+/// Subgraphs may change the scores and the weights. Where they leave attention, it is raised again.
+Variables flexible_attention(Expansion& e) {
+  const Variables in = e.node.inputs;
+  if (in.size() != 3) throw malformed(bad_input("it needs 3 inputs, but has {}", in.size()));
+  const auto scale = e.has("scale") ? std::optional(e.real("scale")) : std::nullopt;
+  const int64_t precision = e.integer("softmax_precision", 0);
+  const auto modified = [&](std::string_view attribute, Variable x) {
+    const Variables results =
+        e.has(attribute) ? e.inlined(e.subgraph(attribute), {x}) : Variables{x};
+    if (results.size() != 1) throw malformed(bad_input("'{}' must have one output", attribute));
+    return results[0];
+  };
+
+  const Variable scores = e.emit({in[0], in[1]}, [=](Call& c) {
+    const Value q = widened(c[0]);
+    const Value products = matmul(q, swap_axes(shared_with(q, c[1]), 2, 3));
+    return cast(products * (scale ? *scale : usual_scale(q)),
+                precision != 0 ? dtype_of(precision) : q.dtype());
+  });
+  const Variable weights =
+      e.emit({modified("score_mod", scores)}, [](Call& c) { return softmax(c[0], -1); });
+  return {e.emit({modified("prob_mod", weights), in[2]}, [](Call& c) {
+    return cast(matmul(widened(c[0]), shared_with(widened(c[0]), c[1])), c[1].dtype());
+  })};
+}
+
 Value rotary_embedding(Call& c) {
   const Value x = widened(heads_of(c, c[0], "num_heads"));
   const int64_t asked = c.integer("rotary_embedding_dim", 0);
@@ -92,6 +122,7 @@ Value rotary_embedding(Call& c) {
 constexpr Translator table[] = {
     {"Attention", attend},
     {"RotaryEmbedding", rotary_embedding},
+    {"ai.onnx.preview.FlexAttention", flexible_attention},
 };
 
 }  // namespace

@@ -32,12 +32,14 @@ double usual_scale(Value queries) {
   return 1 / std::sqrt(queries.graph().symbols().specialise(queries.dim(-1)));
 }
 
+Value shared_with(Value queries, Value x) {
+  if (queries.rank() != 4 || x.rank() != 4)
+    throw bad_input("it needs 4 axes, but gets {} and {}", queries.type(), x.type());
+  return repeat_each(cast(x, queries.dtype()), 1, floor_div(queries.dim(1), x.dim(1)));
+}
+
 Attended attended(Value queries, Value keys, Value values, const Mask& mask, const Scoring& how) {
-  const auto for_each_query_head = [&](Value x) {
-    if (x.rank() != 4) throw bad_input("keys and values need 4 axes, but one is {}", x.type());
-    return repeat_each(cast(x, queries.dtype()), 1, floor_div(queries.dim(1), x.dim(1)));
-  };
-  const Value k = for_each_query_head(keys), v = for_each_query_head(values);
+  const Value k = shared_with(queries, keys), v = shared_with(queries, values);
   Attended steps;
   steps.scores = widened(matmul(queries, swap_axes(k, 2, 3))) * how.scale;
   steps.capped = how.cap > 0 ? tanh(steps.scores / how.cap) * how.cap : steps.scores;
@@ -53,7 +55,7 @@ Attended attended(Value queries, Value keys, Value values, const Mask& mask, con
 Value rotate(Value x, Value cosines, Value sines, bool interleaved) {
   const Value cos = unsqueeze(cast(cosines, x.dtype()), {1});
   const Value sin = unsqueeze(cast(sines, x.dtype()), {1});
-  const Size pairs = cos.dim(-1);
+  const Size& pairs = cos.dim(-1);
   const Value a = slice(x, 3, 0, pairs, interleaved ? 2 : 1);
   const Value b = interleaved ? slice(x, 3, 1, pairs, 2) : slice(x, 3, pairs, pairs);
   const int64_t pair_axis = interleaved ? 4 : 3;

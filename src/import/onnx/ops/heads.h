@@ -27,6 +27,9 @@ struct Scoring {
 /// One over the root of the heads' size.
 double usual_scale(Value queries);
 
+/// Keys or values, with each head repeated for the neighbouring heads of `queries` that share it.
+Value shared_with(Value queries, Value x);
+
 struct Attended {
   Value result;
   Value scores, capped, masked, weights;  ///< The steps to it. Using one costs its memory.

@@ -72,7 +72,7 @@ Value unpacked(Value bytes, int64_t bits) {
 Value dequantised_rows(Value codes, Value scales, Value zeros, int64_t bits, int64_t block) {
   if (block < 1) throw bad_input("its block size must be positive, not {}", block);
   const Shape rows = dims(scales, 0, scales.rank() - 1);
-  const Size blocks = scales.dim(-1);
+  const Size& blocks = scales.dim(-1);
   if (zeros && !is_float(zeros.dtype()))
     zeros = slice(unpacked(reshape(zeros, joined(rows, {ceil_div(blocks * bits, 8)})), bits), -1, 0,
                   blocks);

@@ -37,7 +37,7 @@ Value visible_keys(Value mask, Value keys) {
   if (mask.rank() == 2) return unsqueeze(less(0, mask), {1, 2});
   if (mask.rank() == 3) return unsqueeze(less(0, mask), {1});
   Symbols& symbols = mask.graph().symbols();
-  const Size batch = keys.dim(0);
+  const Size& batch = keys.dim(0);
   if (mask.rank() != 1 ||
       !(symbols.equal(mask.dim(0), batch) || symbols.equal(mask.dim(0), batch * 2)))
     throw unsupported(sformat("the mask {}", mask.type()));
