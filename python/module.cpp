@@ -96,11 +96,30 @@ Session open_bytes(const nb::bytes& model, const Options& options) {
   return without_gil([&] { return Session(bytes, options); });
 }
 
+/// Python handles signals on its main thread alone.
+unsigned long main_thread = 0;
+
+void check_signals() {
+  const nb::gil_scoped_acquire held;
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
+std::vector<Tensor> run_tensors(const Session& session, const std::map<std::string, Tensor>& inputs,
+                                bool on_device) {
+  RunOptions options{.on_device = on_device};
+  if (PyThread_get_thread_ident() == main_thread) options.poll = check_signals;
+  return without_gil([&] { return session.run(inputs, options); });
+}
+
 nb::list run(const Session& session, const std::map<std::string, Tensor>& inputs) {
   nb::list arrays;
-  for (const Tensor& output : without_gil([&] { return session.run(inputs); }))
-    arrays.append(to_numpy(output));
+  for (const Tensor& output : run_tensors(session, inputs, false)) arrays.append(to_numpy(output));
   return arrays;
+}
+
+std::vector<Tensor> run_on_device(const Session& session,
+                                  const std::map<std::string, Tensor>& inputs) {
+  return run_tensors(session, inputs, true);
 }
 
 nb::object explain(const Session& session) {
@@ -108,6 +127,8 @@ nb::object explain(const Session& session) {
 }
 
 void bind_session(nb::module_& module) {
+  main_thread = nb::cast<unsigned long>(
+      nb::module_::import_("threading").attr("main_thread")().attr("ident"));
   nb::class_<Session>(module, "Session")
       .def_static("open_file", &open_file)
       .def_static("open_bytes", &open_bytes)
@@ -115,7 +136,7 @@ void bind_session(nb::module_& module) {
       .def("outputs", [](const Session& session) { return describe(session.outputs()); })
       .def("borrow", &borrow, nb::arg("array").none())
       .def("run", &run)
-      .def("run_on_device", &Session::run_on_device, nb::call_guard<WithoutGil>())
+      .def("run_on_device", &run_on_device)
       .def("to_device", &Session::to_device, nb::call_guard<WithoutGil>())
       .def("explain", &explain)
       .def("stats", &Session::stats, nb::call_guard<WithoutGil>());

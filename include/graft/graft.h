@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <span>
@@ -28,7 +29,16 @@ struct Port {
   std::vector<Axis> shape;
 };
 
-/// A model on a device. Many threads may run it at once, and it survives `fork`.
+struct RunOptions {
+  /// Outputs that the device computes stay in its memory, and the call may return before they are
+  /// ready. Any session takes them as inputs; one with the same options, without a copy.
+  bool on_device = false;
+  /// Is called between kernels, about ten times a second. What it throws ends the run.
+  std::function<void()> poll;
+};
+
+/// A model on a device. Many threads may run it at once. It survives `fork`, unless the device has
+/// streams.
 class GRAFT_API Session {
  public:
   /// Large weights are mapped from the file, which must not change while the session lives.
@@ -44,12 +54,10 @@ class GRAFT_API Session {
 
   /// Gives the outputs in the order of `outputs()`. The first call compiles the model; new sizes
   /// normally compile nothing.
-  std::vector<Tensor> run(const std::map<std::string, Tensor>& inputs) const;
-  /// The same, but outputs that the device computes stay in its memory. The call may return before
-  /// they are ready. Any session takes them as inputs; one with the same options, without a copy.
-  std::vector<Tensor> run_on_device(const std::map<std::string, Tensor>& inputs) const;
+  std::vector<Tensor> run(const std::map<std::string, Tensor>& inputs,
+                          const RunOptions& options = {}) const;
 
-  /// Uploads a tensor once, for many runs.
+  /// Copies a tensor to the device once, for many runs.
   Tensor to_device(const Tensor& tensor) const;
   /// A tensor over another library's memory on this device, which `owner` keeps alive.
   Tensor borrow(DType dtype, std::vector<int64_t> shape, const Resident::Address& address,

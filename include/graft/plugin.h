@@ -51,8 +51,8 @@ typedef struct graft_host {
   /// Runs a compiler as a process of its own, so that it may crash or hang. `command` ends with
   /// null, and goes through no shell. A word "{source}EXT" in it becomes a file that ends in EXT
   /// and holds `source`; a word "{output}EXT", the file that it must write. Gives that file's
-  /// bytes, to be passed to `free()`. A failure is recorded as by `fail`, with all that the
-  /// compiler printed.
+  /// bytes, to be passed to `free()`. A failure is recorded as by `fail`, with the start of the
+  /// compiler's log.
   graft_status (*run_compiler)(const char* const* command, const void* source, size_t source_count,
                                void** output, size_t* output_count);
 } graft_host;
@@ -145,7 +145,8 @@ typedef enum graft_provider_kind {
   GRAFT_GRAPH       ///< A region is a whole subgraph.
 } graft_provider_kind;
 
-/// The habits of a `library` or `graph` provider.
+/// The habits of a `library` or `graph` provider. An engine that does not know one of them, or the
+/// provider's kind, leaves that provider out.
 enum {
   /// It is never shown GRAFT_VARIES. Other sizes are prepared anew.
   GRAFT_STATIC_SHAPES = 1,
@@ -154,9 +155,9 @@ enum {
   /// At a launch the outputs' buffers are null, and it fills in `allocated`.
   GRAFT_ALLOCATES_OUTPUTS = 4,
   GRAFT_WANTS_ONNX = 8,
-  /// `supports` is also asked about a chain of ops, each of which it took alone. Each alone reads
-  /// the
-  /// one before, and keeps its shape. The layouts are settled by then, and there are no terms.
+  /// `supports` is also asked about a chain of ops that it took one by one. Each is the only reader
+  /// of the one before, and keeps its shape. The layouts are settled by then, and terms are
+  /// ignored.
   GRAFT_TAKES_EPILOGUES = 16,
   /// It is only asked if the user wants its kind, or the providers before it refuse.
   GRAFT_LAST_RESORT = 32
@@ -221,11 +222,14 @@ typedef struct graft_provider {
   /// All that saved kernels depend on besides their source, such as the compiler and the chip.
   const char* identity;
 
-  /// Is asked about one op at a time, and refuses with a reason. Null takes everything. New ops may
-  /// appear, so a `library` or `graph` provider must refuse those that it does not know. A
-  /// `generated` one only refuses what its chip cannot do, and leaves layouts to the generator.
+  /// Is asked about one op at a time, and refuses with a reason. Null takes everything. Later
+  /// engines may have new ops and types, so a `library` or `graph` provider must refuse those that
+  /// it does not know. A `generated` one only refuses what its chip cannot do; layouts are the
+  /// generator's choice.
   graft_status (*supports)(graft_device*, const graft_region*, graft_terms*);
-  /// If it fails or takes too long, the region goes to the next provider.
+  /// If it fails or takes too long, the region goes to the next provider. Each call has a thread of
+  /// its own, which is left to go on if it is late. A crash here is the process's: see
+  /// `run_compiler`.
   graft_status (*prepare)(graft_device*, const graft_region*, graft_kernel**);
   /// May return before the work is done, if there is a stream. A kernel may be running on several.
   graft_status (*launch)(graft_device*, graft_kernel*, const graft_launch*);

@@ -32,7 +32,7 @@ class Port:
 
 
 class Session:
-    """A model on a device. Many threads may run it at once, and it survives `fork`."""
+    """A model on a device. Many threads may run it at once."""
 
     def __init__(
         self,
@@ -77,7 +77,7 @@ class Session:
         return [outputs[position] for position in wanted] if wanted else outputs
 
     def to_device(self, array: Array) -> Tensor:
-        """Uploads an array once, for many runs."""
+        """Copies an array to the device once, for many runs."""
         return Tensor(self._engine.to_device(to_tensor(self._engine, "array", array)))
 
     def explain(self) -> dict[str, Any]:

@@ -16,6 +16,9 @@ TYPE_NAMES = {
 }
 
 
+_HOST = (1, 0)
+
+
 class Tensor:
     """What `Session.run_on_device` and `to_device` give. Other libraries take it by DLPack."""
 
@@ -43,6 +46,8 @@ class Tensor:
         return np.array(self.numpy(), dtype, copy=copy)
 
     def __dlpack__(self, *, stream: object = None, **wishes: Any) -> Any:
+        if wishes.get("dl_device") == _HOST and wishes.get("copy") is not False:
+            return self.numpy().__dlpack__(**wishes)
         # The elements are ready by the time that this returns, on any stream.
         return self._native.dlpack().__dlpack__(**wishes)
 

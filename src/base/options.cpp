@@ -60,7 +60,7 @@ using Units = std::map<std::string, double>;
 const Units byte_units = {{"", 1},       {"b", 1},        {"k", 0x1p10},   {"kib", 0x1p10},
                           {"kb", 1e3},   {"m", 0x1p20},   {"mib", 0x1p20}, {"mb", 1e6},
                           {"g", 0x1p30}, {"gib", 0x1p30}, {"gb", 1e9}};
-const Units time_units = {{"", 1}, {"s", 1}, {"ms", 1e-3}, {"min", 60}};
+const Units time_units = {{"", 1}, {"s", 1}, {"ms", 1e-3}, {"min", 60}, {"h", 3600}};
 
 /// "1.5 GiB". Nothing, unless it is positive and of a sane size.
 std::optional<double> quantity(const std::string& text, const Units& units) {
@@ -113,9 +113,9 @@ const std::vector<OptionSpec>& option_table() {
       {"fallback", choice, "warn", {"warn", "allow", "error"},
        "What to do about work that the device cannot take: say so in a line, be quiet, or refuse."},
       {"memory_limit", bytes, "none", {},
-       "The most device memory to use for weights and work, such as `512MiB`."},
+       "The most device memory that the engine allocates, for weights and work: `512MiB`."},
       {"timeout", seconds, "none", {},
-       "Seconds after which a run fails, or a compilation moves on to the next provider. "
+       "Seconds after which a run fails. A compilation moves on after as long, or 5 s if that is more. "
        "With `none`, a kernel may compile for a minute, and a subgraph for half an hour."},
       {"cache_dir", path, "", {},
        "Where compiled kernels are kept. By default, `graft` under the XDG cache folder."},

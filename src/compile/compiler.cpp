@@ -1,5 +1,7 @@
 #include "compile/compiler.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "compile/fallbacks.h"
 #include "compile/halves.h"
@@ -19,17 +21,15 @@ Devices open_devices(const Settings& settings) {
   check_plugin_options(settings);
   if (const char* warning = devices.front()->description().warning) warn(warning);
   const std::string name = devices.front()->name();
+  if (settings.provider != "auto" &&
+      std::ranges::count(devices.front()->providers(), settings.provider, &Provider::kind_name) ==
+          0)
+    warn(sformat("'{}' has no {} provider, so its others are used", name, settings.provider));
   if (name != "ref" && name != "cpu" && installed_plugins(settings).contains("cpu"))
     if (auto cpu = open_device("cpu", settings); cpu->space() == Space::host)
       devices.push_back(std::move(cpu));
   if (name != "ref") devices.push_back(open_device("ref", settings));
   return devices;
-}
-
-void warn_of(const std::vector<Setback>& setbacks) {
-  const auto& [provider, node, log] = setbacks.front();
-  warn(sformat("{} could not compile {}{}, and the next provider is tried: {}", provider, node,
-               setbacks.size() > 1 ? sformat(" and {} more", setbacks.size() - 1) : "", log));
 }
 
 }  // namespace
@@ -51,7 +51,8 @@ std::shared_ptr<const Program> Compiler::compile(const Graph& imported) {
   Progress progress("compiling the graph");
   const Graph raised = rewrite(imported, raisings_);
 
-  for (;;) {
+  placer_.lift_bans();
+  for (std::vector<Setback> all_setbacks;;) {
     placer_.forget();
     const Graph graph = widen_halves(
         raised, [&](const Node& node) { return needs_halves(node, placer_, wishes_); });
@@ -63,30 +64,53 @@ std::shared_ptr<const Program> Compiler::compile(const Graph& imported) {
     placed = select_layouts(placed, placer_);
     const Fusion fusion = fuse(placed);
     std::vector<Fallback> fallbacks = find_fallbacks(placed, fusion);
-    const std::string summary = summarise(fallbacks, device());
-    if (!summary.empty() && settings_.fallback == "error")
-      throw failure("{}", summary).remedy("set fallback=warn to run them on the host");
+    refuse_if_asked(fallbacks);
 
     auto [kernels, setbacks] =
         prepare_kernels(placed, fusion, placer_, cache_, settings_.threads, progress);
     if (!setbacks.empty()) {
       warn_of(setbacks);
-      setbacks_.insert(setbacks_.end(), setbacks.begin(), setbacks.end());
+      all_setbacks.insert(all_setbacks.end(), setbacks.begin(), setbacks.end());
       continue;
     }
-    if (!summary.empty() && settings_.fallback == "warn" &&
-        std::exchange(last_warning_, summary) != summary)
-      warn(sformat("{}; they run on '{}' instead", summary, fallbacks.front().device));
+    warn_of(fallbacks);
 
     const auto program = std::make_shared<Program>(Program{.device = &device(),
                                                            .graph = std::move(placed.graph),
                                                            .fallbacks = std::move(fallbacks),
-                                                           .setbacks = setbacks_});
+                                                           .setbacks = std::move(all_setbacks)});
     schedule(*program, fusion, std::move(kernels));
     order_lanes(*program);
     weights_.supply(*program, settings_.threads, progress);
     return program;
   }
+}
+
+std::optional<Fallback> Compiler::leave_to_host(const Origin& node, const std::string& reason) {
+  if (device().space() == Space::host) return std::nullopt;
+  const std::vector<Fallback> one = {{node.name, node.op, "cpu", reason, Exile::refused}};
+  refuse_if_asked(one);
+  warn_of(one);
+  return one.front();
+}
+
+void Compiler::refuse_if_asked(const std::vector<Fallback>& fallbacks) const {
+  const std::string summary = summarise(fallbacks, device());
+  if (!summary.empty() && settings_.fallback == "error")
+    throw failure("{}", summary).remedy("set fallback=warn to run them on the host");
+}
+
+void Compiler::warn_of(const std::vector<Fallback>& fallbacks) {
+  const std::string summary = summarise(fallbacks, device());
+  if (!summary.empty() && settings_.fallback == "warn" && warned_.insert(summary).second)
+    warn(sformat("{}; they run on '{}' instead", summary, fallbacks.front().device));
+}
+
+void Compiler::warn_of(const std::vector<Setback>& setbacks) {
+  const auto& [provider, node, log] = setbacks.front();
+  if (warned_.insert(provider).second)
+    warn(sformat("{} could not compile {}{}, and the next provider is tried: {}", provider, node,
+                 setbacks.size() > 1 ? sformat(" and {} more", setbacks.size() - 1) : "", log));
 }
 
 }  // namespace graft

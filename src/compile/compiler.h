@@ -17,12 +17,18 @@ class Compiler {
   explicit Compiler(const Settings& settings, Rules simplifications = simplifying_rules());
 
   std::shared_ptr<const Program> compile(const Graph& imported);
+  /// For work between Programs. It is a fallback, unless the device computes in host memory.
+  std::optional<Fallback> leave_to_host(const Origin& node, const std::string& reason);
 
   Device& device() const { return *devices_.front(); }
   const KernelCache& cache() const { return cache_; }
   const Wishes& wishes() const { return wishes_; }
 
  private:
+  void refuse_if_asked(const std::vector<Fallback>& fallbacks) const;
+  void warn_of(const std::vector<Fallback>& fallbacks);
+  void warn_of(const std::vector<Setback>& setbacks);
+
   Settings settings_;
   Rules raisings_ = raising_rules(), simplifications_;
   KernelCache cache_;
@@ -30,8 +36,7 @@ class Compiler {
   Wishes wishes_;
   Placer placer_;
   WeightStore weights_;
-  std::vector<Setback> setbacks_;  ///< Their bans last, so they bear on every later Program.
-  std::string last_warning_;
+  std::set<std::string> warned_;  ///< Of what, so that other sizes do not repeat it.
 };
 
 }  // namespace graft

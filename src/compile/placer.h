@@ -33,8 +33,9 @@ class Placer {
   /// Answers may depend on hints and bans.
   void forget() { choices_.clear(); }
 
-  /// From now on the provider is taken to refuse such nodes.
+  /// The provider is taken to refuse such nodes, until the next graph: the trouble may pass.
   void ban(const Provider& provider, const Node& node, const std::string& reason);
+  void lift_bans() { bans_.clear(); }
   /// One hang may be that kernel's fault. After two, the provider is taken to refuse everything.
   void note_hang(const Provider& provider, const std::string& reason);
 

@@ -59,7 +59,8 @@ struct Step {
 struct Passage {
   int slot = Step::none;  ///< Its place on the device.
   std::vector<size_t> steps;
-  bool host_reads = false;  ///< Whether an input is needed on the host all the same.
+  bool host_reads = false;      ///< Whether a kernel on the host needs an input all the same.
+  std::optional<size_t> input;  ///< The one in whose bytes an output lies, if any.
 };
 
 /// Work that left the requested device.

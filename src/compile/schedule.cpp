@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstring>
 #include <map>
-#include <set>
 
 #include "base/error.h"
 
@@ -75,10 +74,7 @@ class Scheduler {
   /// The slot that holds `value` in this memory already, or can from the start; otherwise none.
   int look_up(Value value, Space space) {
     for (const int id : copies_[value.id()])
-      if ((slot(id).space == Space::device) == (space == Space::device)) {
-        if (slot(id).kind == Kind::input) program_.arrivals[slot(id).port].host_reads = true;
-        return id;
-      }
+      if ((slot(id).space == Space::device) == (space == Space::device)) return id;
     if (fusion_.known[value.id()] == Known::ahead)
       return create(value, {Kind::weight, space, value.type().bytes()});
     if (copies_[value.id()].empty())
@@ -90,7 +86,10 @@ class Scheduler {
   /// The slot that holds `value` in this memory, once it has been brought there.
   int find(Value value, Space space) {
     value = fusion_.owner(value);
-    if (const int found = look_up(value, space); found != Step::none) return found;
+    if (const int found = look_up(value, space); found != Step::none) {
+      if (slot(found).kind == Kind::input) program_.arrivals[slot(found).port].host_reads = true;
+      return found;
+    }
     const int from = copies_[value.id()].front();
     Passage passage;
     note_steps(passage, [&] { passage.slot = bring(from, space); });
@@ -159,9 +158,9 @@ class Scheduler {
       if (from == Step::none) from = staging_ == Space::host ? first : bring(first, staging_);
       copy(from, add(wanted));
     });
-    if (slot(first).space == Space::device && slot(first).kind != Kind::weight &&
-        claimed_.insert(first).second)
+    if (slot(first).space == Space::device && slot(first).kind != Kind::weight)
       passage.slot = first;
+    if (slot(first).kind == Kind::input) passage.input = slot(first).port;
     program_.departures.push_back(std::move(passage));
   }
 
@@ -169,7 +168,6 @@ class Scheduler {
   const Fusion& fusion_;
   const Space staging_;
   std::map<int, std::vector<int>> copies_;  ///< By value id. The first is where it was made.
-  std::set<int> claimed_;                   ///< The slots of departures.
 };
 
 }  // namespace

@@ -36,8 +36,7 @@ Buffer Allocator::adopt(Memory memory, int64_t bytes) {
   if (limit_ && held() + bytes > *limit_) make_room();
   const std::lock_guard lock(mutex_);
   admit(bytes);
-  lent_ += bytes;
-  peak_ = std::max(peak_, lent_ + cached_);
+  count(bytes);
   return lend({std::move(memory), bytes}, false);
 }
 
@@ -66,8 +65,7 @@ Allocator::Block Allocator::find(int64_t bytes, Use use) {
     admit(bytes);
     found = {source_(bytes), bytes};
   }
-  lent_ += found.bytes;
-  peak_ = std::max(peak_, lent_ + cached_);
+  count(found.bytes);
   return found;
 }
 
@@ -77,8 +75,14 @@ void Allocator::admit(int64_t bytes) {
     throw failure("out of memory: {} bytes are needed beside the {} in use, and memory_limit is {}",
                   bytes, lent_, *limit_)
         .remedy("a higher memory_limit, or smaller inputs");
-  most_lent_ = std::max(most_lent_, lent_ + bytes);
-  for (; lent_ + cached_ + bytes > most_lent_; cache_.pop_front()) cached_ -= cache_.front().bytes;
+  for (; !cache_.empty() && lent_ + cached_ + bytes > most_lent_; cache_.pop_front())
+    cached_ -= cache_.front().bytes;
+}
+
+void Allocator::count(int64_t bytes) {
+  lent_ += bytes;
+  most_lent_ = std::max(most_lent_, lent_);
+  peak_ = std::max(peak_, lent_ + cached_);
 }
 
 Buffer Allocator::lend(Block block, bool comes_back) {

@@ -54,6 +54,7 @@ class Allocator {
 
   Block find(int64_t bytes, Use use);
   void admit(int64_t bytes);
+  void count(int64_t bytes);
   Buffer lend(Block block, bool comes_back);
 
   const std::function<Memory(int64_t)> source_;

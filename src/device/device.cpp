@@ -26,8 +26,11 @@ Device::Device(Plugin plugin, int index, const Settings& settings)
   if (const graft_description* given = driver_->call(calls().describe))
     description_ = extended(*given);
   try {
+    if (description_.size < offsetof(graft_description, speeds))
+      throw bad_input("`describe` gives null, or a struct whose `size` is not set");
     for (const auto* provider : std::span(description_.providers, description_.provider_count))
-      providers_.push_back(plugin_provider(*this, extended(*provider)));
+      if (auto known = plugin_provider(*this, extended(*provider)))
+        providers_.push_back(std::move(known));
   } catch (const Error& error) {
     throw error.at(sformat("the plugin '{}'", driver_->plugin.path));
   }
@@ -89,30 +92,29 @@ void Device::return_streams(Streams streams) {
 void Device::keep(Flight flight) {
   {
     const std::lock_guard lock(mutex_);
-    flights_.push_back(std::move(flight));
+    flights_.push_back(std::make_shared<const Flight>(std::move(flight)));
   }
   settle(most_flights);
 }
 
+// A flight stays listed until it has ended, so that every thread which settles waits for it.
 void Device::settle(size_t allowed) {
-  for (;;) {
-    auto flight = std::make_unique<Flight>();
-    {
-      const std::lock_guard lock(mutex_);
-      if (flights_.empty() || (flights_.size() <= allowed &&
-                               !std::ranges::all_of(flights_.front().ends, &Fence::has_passed)))
-        return;
-      *flight = std::move(flights_.front());
-      flights_.pop_front();
-    }
-    for (const Fence& end : flight->ends) {
+  std::unique_lock lock(mutex_);
+  const std::vector<std::shared_ptr<const Flight>> flights = flights_;
+  lock.unlock();
+  for (size_t i = 0; i < flights.size(); ++i) {
+    const std::vector<Fence>& ends = flights[i]->ends;
+    if (flights.size() - i <= allowed && !std::ranges::all_of(ends, &Fence::has_passed)) continue;
+    for (const Fence& end : ends) {
       try {
         end.wait();
       } catch (const Error&) {
         // The driver remembers, and tells whoever uses the device next.
       }
     }
-    if (driver_->is_abandoned()) std::ignore = flight.release();
+    if (driver_->is_abandoned()) std::ignore = new std::shared_ptr(flights[i]);  // It never ends.
+    const std::lock_guard again(mutex_);
+    std::erase(flights_, flights[i]);
   }
 }
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <array>
-#include <deque>
 #include <memory>
 #include <string>
 #include <vector>
@@ -90,7 +89,7 @@ class Device : public std::enable_shared_from_this<Device> {
   std::array<std::unique_ptr<Allocator>, 3> memories_;
   ForkSafeMutex mutex_;
   std::vector<Streams> idle_streams_;
-  std::deque<Flight> flights_;
+  std::vector<std::shared_ptr<const Flight>> flights_;  ///< The oldest first.
 };
 
 /// `wanted` is as in the `device` option. Sessions with the same settings share a device that has

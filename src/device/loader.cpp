@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <array>
+#include <cctype>
 #include <charconv>
 #include <cstdarg>
 #include <cstdio>
@@ -78,6 +79,7 @@ std::vector<OptionSpec> options_of(const graft_plugin& calls) {
         .type = option.choices != nullptr ? OptionSpec::Type::choice : OptionSpec::Type::text,
         .fallback = text(option.fallback),
         .help = text(option.help)});
+    for (char& c : spec.name) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
     std::istringstream choices(text(option.choices));
     for (std::string choice; choices >> choice;) spec.choices.push_back(choice);
   }

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/fork.h"
 #include "base/hash.h"
+#include "base/log.h"
 #include "device/deadline.h"
 #include "device/device.h"
 #include "device/kernel_cache.h"
@@ -98,10 +99,15 @@ class PluginProvider : public Provider {
         device.driver()->call(calls_.supports, &shown->view, &answer) != GRAFT_OK)
       return Refusal{last_plugin_message()};
     Offer offer{.cost = answer.cost > 0 ? answer.cost : 1};
-    for (size_t i = 0; i < operands.size(); ++i)
-      offer.terms.operands.push_back({layout_from(operands[i], node.operands[i].rank())});
-    for (size_t i = 0; i < results.size(); ++i)
-      offer.terms.results.push_back(layout_from(results[i], node.types[i].rank()));
+    try {
+      for (size_t i = 0; i < operands.size(); ++i)
+        offer.terms.operands.push_back({layout_from(operands[i], node.operands[i].rank())});
+      for (size_t i = 0; i < results.size(); ++i)
+        offer.terms.results.push_back(layout_from(results[i], node.types[i].rank()));
+    } catch (const Error& error) {
+      throw failure("the provider '{}' of '{}' gave bad terms for {}: {}", name, device.name(),
+                    node.label(), error.what());
+    }
     return offer;
   }
 
@@ -251,9 +257,13 @@ class GeneratedProvider final : public PluginProvider {
 }  // namespace
 
 std::unique_ptr<Provider> plugin_provider(Device& device, const graft_provider& calls) {
-  if (calls.name == nullptr || calls.prepare == nullptr || calls.launch == nullptr ||
-      static_cast<unsigned>(calls.kind) > GRAFT_GRAPH)
-    throw bad_input("each provider needs a name, a kind, `prepare` and `launch`");
+  if (calls.name == nullptr || calls.prepare == nullptr || calls.launch == nullptr)
+    throw bad_input("each provider needs a name, `prepare` and `launch`");
+  if (static_cast<unsigned>(calls.kind) > GRAFT_GRAPH || calls.habits >= 2 * GRAFT_LAST_RESORT) {
+    warn(sformat("the provider '{}' of '{}' needs a newer graft, and is left out", calls.name,
+                 device.name()));
+    return nullptr;
+  }
   if ((calls.habits & GRAFT_ALLOCATES_OUTPUTS) != 0 && device.space() == Space::host)
     throw bad_input("the provider '{}' allocates its outputs, so its device cannot have `wrap`",
                     calls.name);

@@ -7,6 +7,7 @@
 
 namespace graft {
 
+/// Null, with a warning, if it is too new for this engine.
 std::unique_ptr<Provider> plugin_provider(Device& device, const graft_provider& calls);
 
 }  // namespace graft

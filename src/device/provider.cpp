@@ -1,12 +1,15 @@
 #include "device/provider.h"
 
+#include <algorithm>
+
 #include "device/device.h"
 
 namespace graft {
 
 // A kernel takes a second at most. Vendors' graph compilers are known to take many minutes.
 double Provider::patience() const {
-  return device.driver()->timeout.value_or(kind == GRAFT_GRAPH ? 1800 : 60);
+  constexpr double least = 5;  // A timeout that is meant for runs may be far shorter.
+  return std::max(device.driver()->timeout.value_or(kind == GRAFT_GRAPH ? 1800 : 60), least);
 }
 
 std::string_view Provider::kind_name() const {

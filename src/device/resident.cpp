@@ -37,7 +37,7 @@ const DeviceElements* elements_on(const Device& device, const Tensor& tensor) {
 Tensor to_device(Device& device, const Tensor& tensor) {
   if (elements_on(device, tensor) != nullptr) return tensor;
   Tensor source = tensor.to_host();
-  if (device.space() == Space::host) return source;
+  if (device.space() == Space::host) return tensor.resident() != nullptr ? source : cloned(source);
   device.driver()->check_usable();
   Buffer buffer = device.memory(Space::device)
                       .take(static_cast<int64_t>(source.bytes()), Allocator::Use::result);

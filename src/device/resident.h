@@ -27,7 +27,7 @@ class DeviceElements final : public Resident {
 /// Null unless the tensor lies on this very device.
 const DeviceElements* elements_on(const Device& device, const Tensor& tensor);
 
-/// The tensor, in the memory in which the device computes.
+/// A copy in the memory in which the device computes, unless it is in the device's own already.
 Tensor to_device(Device& device, const Tensor& tensor);
 
 /// A tensor over another library's memory, which `owner` keeps alive.

@@ -4,7 +4,6 @@
 #include <cstring>
 
 #include "base/error.h"
-#include "device/deadline.h"
 #include "device/resident.h"
 #include "ops/gather.h"
 #include "runtime/dispatch.h"
@@ -19,6 +18,7 @@ class Run {
         program_(*binding.program),
         device_(*program_.device),
         mode_(mode),
+        inputs_(inputs),
         places_(program_.slots.size()),
         spared_(program_.steps.size()),
         outputs_(program_.departures.size()),
@@ -27,18 +27,14 @@ class Run {
     for (const auto& [space, bytes] : binding.memory.arena_bytes)
       dispatch_.hold(
           (arenas_[space] = device_.memory(space).take(bytes, Allocator::Use::run)).owner);
-    for (size_t slot = 0; slot < places_.size(); ++slot) places_[slot] = locate(slot, inputs);
+    for (size_t slot = 0; slot < places_.size(); ++slot) places_[slot] = locate(slot);
     for (size_t port = 0; port < inputs.size(); ++port) welcome(inputs[port], port);
-    for (const Passage& departure : program_.departures)
-      if (stays(departure)) retain(departure);
+    for (size_t port = 0; port < outputs_.size(); ++port)
+      if (stays(port)) retain(port);
   }
 
   Outcome run() {
-    const std::optional<double>& limit = device_.driver()->timeout;
-    const Deadline deadline(limit.value_or(0));
     for (size_t i = 0; i < program_.steps.size(); ++i) {
-      if (limit && deadline.has_passed())
-        throw failure("the run did not end within the timeout of {} s", *limit);
       const Step& step = program_.steps[i];
       for (const size_t awaited : step.waits) dispatch_.wait(step.lane, fences_.at(awaited));
       if (binding_.steps[i].amount > 0 && !spared_[i]) carry_out(i);
@@ -47,7 +43,7 @@ class Run {
 
     const Fence computed = results_.empty() ? Fence() : dispatch_.record(Lane::compute);
     for (size_t port = 0; port < outputs_.size(); ++port)
-      if (const Passage& departure = program_.departures[port]; stays(departure))
+      if (const Passage& departure = program_.departures[port]; stays(port) && !departure.input)
         outputs_[port] = {program_.graph.outputs[port].value.dtype(), binding_.output_shapes[port],
                           std::make_shared<DeviceElements>(device_.shared_from_this(),
                                                            result(departure.slot), computed)};
@@ -62,24 +58,32 @@ class Run {
     uint64_t offset = 0;
   };
 
-  bool stays(const Passage& departure) const {
-    return mode_.outputs_stay && departure.slot != Step::none;
+  bool stays(size_t port) const {
+    const Passage& departure = program_.departures[port];
+    if (port >= mode_.staying.size() || !mode_.staying[port]) return false;
+    return departure.input ? elements_on(device_, inputs_[*departure.input]) != nullptr
+                           : departure.slot != Step::none;
   }
 
-  Place locate(size_t id, std::span<const Tensor> inputs) {
+  bool host_reads(size_t input) const {
+    for (size_t port = 0; port < outputs_.size(); ++port)
+      if (program_.departures[port].input == input && !stays(port)) return true;
+    return program_.arrivals[input].host_reads;
+  }
+
+  Place locate(size_t id) {
     const Slot& slot = program_.slots[id];
     if (slot.kind == Slot::Kind::weight) return {slot.weight->memory, slot.weight->offset};
     if (slot.kind == Slot::Kind::input) {
-      const Tensor& input = inputs[slot.port];
+      const Tensor& input = inputs_[slot.port];
       if (input.resident() == nullptr) return {input.data()};
-      if (elements_on(device_, input) != nullptr && !program_.arrivals[slot.port].host_reads)
-        return {};
+      if (elements_on(device_, input) != nullptr && !host_reads(slot.port)) return {};
       const Tensor downloaded = input.to_host();
       dispatch_.hold(downloaded.owner());
       return {downloaded.data()};
     }
     if (slot.kind == Slot::Kind::output) {
-      if (stays(program_.departures[slot.port])) return {};
+      if (stays(slot.port)) return {};
       outputs_[slot.port] = {slot.value.dtype(), binding_.output_shapes[slot.port]};
       dispatch_.hold(outputs_[slot.port].owner());
       must_finish_ = true;
@@ -107,9 +111,16 @@ class Run {
     dispatch_.wait(Lane::compute, elements->written);
   }
 
-  void retain(const Passage& departure) {
+  void retain(size_t port) {
+    const Passage& departure = program_.departures[port];
     spare(departure);
-    if (program_.slots[departure.slot].kind != Slot::Kind::provided) result(departure.slot);
+    if (departure.input) {
+      const Tensor& input = inputs_[*departure.input];
+      outputs_[port] = {input.dtype(), binding_.output_shapes[port],
+                        std::shared_ptr<const Resident>(input.owner(), input.resident())};
+    } else if (program_.slots[departure.slot].kind != Slot::Kind::provided) {
+      result(departure.slot);
+    }
   }
 
   void settle_at(int slot, const Buffer& buffer) {
@@ -215,6 +226,7 @@ class Run {
   const Program& program_;
   Device& device_;
   const RunMode& mode_;
+  const std::span<const Tensor> inputs_;
   std::vector<Place> places_;  ///< By slot.
   std::vector<bool> spared_;   ///< By step.
   std::map<Space, Buffer> arenas_;

@@ -9,8 +9,8 @@
 namespace graft {
 
 struct RunMode {
-  /// Outputs that the device computes stay there, and the call may return before they are ready.
-  bool outputs_stay = false;
+  /// By port: whether an output may stay on the device. The call may return before it is ready.
+  std::vector<bool> staying;
   /// Is called before each step that has work to do.
   std::function<void(size_t step)> observer;
 };

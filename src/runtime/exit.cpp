@@ -175,6 +175,11 @@ uint64_t hash_of(const Entry& entry) {
   return hash;
 }
 
+void note_host_reads(const Exit::Source& source, bool is_read, std::vector<size_t>& outputs) {
+  if (is_read && source.kind == Kind::output) outputs.push_back(source.index);
+  for (const Exit::Source& element : source.elements) note_host_reads(element, true, outputs);
+}
+
 void bring_to_host(Datum& datum) {
   if (Tensor* tensor = std::get_if<Tensor>(&datum)) *tensor = tensor->to_host();
 }
@@ -206,9 +211,11 @@ Exit::Exit(Graph& graph, const std::vector<size_t>& inputs, const Pause& pause) 
   next = std::make_shared<const Entry>(std::move(entry));
 
   Sources sources(graph, inputs);
-  for (const auto& [role, item] : handover.slots) slots.push_back(sources.of(item));
+  for (const auto& [role, item] : handover.slots)
+    note_host_reads(slots.emplace_back(sources.of(item)), role == Role::revealed, read_by_host);
   if (!call) return;
-  for (const Item& item : std::exchange(call->arguments, {})) arguments.push_back(sources.of(item));
+  for (const Item& item : std::exchange(call->arguments, {}))
+    note_host_reads(arguments.emplace_back(sources.of(item)), true, read_by_host);
 }
 
 Frame Exit::follow(Data old_slots, const Ints& old_symbols, std::span<const Tensor> outputs) const {

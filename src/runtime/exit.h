@@ -32,6 +32,7 @@ struct Exit {
   /// Its result is one more slot.
   std::optional<HostCall> call;
   std::vector<Source> arguments;
+  std::vector<size_t> read_by_host;  ///< The outputs that must not stay on the device.
 };
 
 }  // namespace graft

@@ -13,8 +13,9 @@ using Json = nlohmann::ordered_json;
 
 class Reporter {
  public:
-  Json report(const std::vector<Performance>& run, const Device& device) {
-    for (const Performance& performance : run) add_stage(performance);
+  Json report(const RunRecord& run, const Device& device) {
+    for (const RunRecord::Part& part : run.parts) add_stage(part);
+    add_fallbacks(run.fallbacks);
     return {{"device", device.name()},     {"steps", steps_},
             {"fallbacks", fallbacks_},     {"setbacks", setbacks_},
             {"copies", copies_},           {"transfers", copies_.size()},
@@ -27,8 +28,14 @@ class Reporter {
                    value.type().layout);
   }
 
-  void add_stage(const Performance& performance) {
-    const Binding& binding = *performance.binding;
+  void add_fallbacks(const std::vector<Fallback>& fallbacks) {
+    for (const auto& [node, op, device, reason, exile] : fallbacks)
+      if (fallen_.emplace(node, op).second)
+        fallbacks_.push_back({{"node", node}, {"op", op}, {"device", device}, {"reason", reason}});
+  }
+
+  void add_stage(const RunRecord::Part& part) {
+    const Binding& binding = *part.binding;
     const Program& program = *binding.program;
     makers_.clear();
     for (size_t i = 0; i < program.steps.size(); ++i) {
@@ -38,18 +45,13 @@ class Reporter {
         continue;
       }
       if (makers_.contains(step.slots[0])) makers_[step.slots[1]] = makers_[step.slots[0]];
-      if (step.lane != Lane::host && !performance.spared[i] && binding.steps[i].amount > 0)
+      if (step.lane != Lane::host && !part.spared[i] && binding.steps[i].amount > 0)
         add_copy(step, binding.steps[i].amount, binding);
     }
 
-    for (const auto& [node, op, device, reason, exile] : program.fallbacks)
-      if (fallen_.emplace(node, op).second)
-        fallbacks_.push_back({{"node", node}, {"op", op}, {"device", device}, {"reason", reason}});
-    // A later Program has all those of an earlier one.
-    for (size_t i = setbacks_.size(); i < program.setbacks.size(); ++i) {
-      const auto& [provider, node, log] = program.setbacks[i];
+    add_fallbacks(program.fallbacks);
+    for (const auto& [provider, node, log] : program.setbacks)
       setbacks_.push_back({{"provider", provider}, {"node", node}, {"log", log}});
-    }
     peak_bytes_ = std::max(peak_bytes_, bytes_needed(binding));
     ++stage_;
   }
@@ -124,7 +126,7 @@ class Reporter {
 
 }  // namespace
 
-std::string report(const std::vector<Performance>& run, const Device& device) {
+std::string report(const RunRecord& run, const Device& device) {
   return Reporter().report(run, device).dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 

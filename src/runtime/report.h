@@ -8,6 +8,6 @@
 namespace graft {
 
 /// The JSON of `Session::explain`.
-std::string report(const std::vector<Performance>& run, const Device& device);
+std::string report(const RunRecord& run, const Device& device);
 
 }  // namespace graft

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "runtime/inputs.h"
+#include "runtime/watch.h"
 
 namespace graft {
 namespace {
@@ -27,7 +28,7 @@ Runner::Runner(std::unique_ptr<Model> model, const Settings& settings)
 
 std::optional<Runner::Bound> Runner::find(const Entry& entry, const Arrival& arrival) {
   const std::lock_guard lock(mutex_);
-  auto& [compiled, bound] = versions_[entry.state.position];
+  auto& [compiled, bound, has_overflowed] = versions_[entry.state.position];
   const auto seen = std::ranges::find(bound, arrival, &std::pair<Arrival, Bound>::first);
   if (seen != bound.end()) return move_to_front(bound, seen).second;
   const auto fit =
@@ -51,47 +52,66 @@ Runner::Bound Runner::compile(const std::shared_ptr<const Entry>& entry, const F
     fresh->program = compiler_.compile(traced.graph);
     ++programs_compiled_;
   }
+  if (const std::optional<Exit>& exit = fresh->stage.exit; exit && !exit->arguments.empty())
+    fresh->fallback =
+        compiler_.leave_to_host(*exit->call->origin, "sequences that vary are kept on the host");
   {
     const std::lock_guard lock(mutex_);
-    auto& compiled = versions_[entry->state.position].compiled;
+    auto& [compiled, bound, has_overflowed] = versions_[entry->state.position];
     compiled.push_front(fresh);
-    if (compiled.size() > most_programs) compiled.pop_back();
+    if (compiled.size() > most_programs) {
+      compiled.pop_back();
+      if (!std::exchange(has_overflowed, true))
+        warn(
+            sformat("{} was compiled for over {} sizes, and only so many are kept; pad the inputs "
+                    "to fewer sizes",
+                    model_->name, most_programs));
+    }
   }
   return find(*entry, arrival).value();
 }
 
-std::vector<Tensor> Runner::run_stages(Frame frame, const RunMode& mode) {
-  std::vector<Performance> performances;
-  std::set<const Program*> seen;
+std::vector<Tensor> Runner::run_stages(Frame frame, const RunOptions& options) {
+  Watch watch(device().driver()->timeout, options.poll);
+  RunMode mode;
+  if (watch.is_needed()) mode.observer = [&](size_t) { watch.check(); };
+  RunRecord record;
+  std::set<std::shared_ptr<const Compiled>> seen;
   for (std::shared_ptr<const Entry> entry = start_;;) {
     const Arrival arrival(*entry, frame);
     std::optional<Bound> bound = find(*entry, arrival);
-    if (!bound) bound = compile(entry, frame, arrival);
-    const Stage& stage = bound->compiled->stage;
+    if (!bound) bound = watch.excuse([&] { return compile(entry, frame, arrival); });
+    const auto& [stage, program, fallback] = *bound->compiled;
+    const bool is_new = seen.insert(bound->compiled).second;
+    if (is_new && fallback) record.fallbacks.push_back(*fallback);
     std::vector<Tensor> outputs;
     if (const auto& binding = bound->binding) {
       std::vector<Tensor> inputs;
       for (const size_t slot : stage.inputs) inputs.push_back(std::get<Tensor>(frame.slots[slot]));
-      Outcome outcome = execute(*binding, inputs, {mode.outputs_stay || stage.exit, mode.observer});
+      mode.staying.assign(program->departures.size(), options.on_device || stage.exit);
+      if (stage.exit)
+        for (const size_t output : stage.exit->read_by_host) mode.staying[output] = false;
+      Outcome outcome = execute(*binding, inputs, mode);
       outputs = std::move(outcome.outputs);
-      if (seen.insert(binding->program.get()).second)
-        performances.push_back({binding, std::move(outcome.spared)});
+      if (is_new) record.parts.push_back({binding, std::move(outcome.spared)});
     }
     if (!stage.exit) {
       const std::lock_guard lock(mutex_);
-      last_run_ = std::move(performances);
+      last_run_ = std::move(record);
       return outputs;
     }
+    watch.check();
     frame = stage.exit->follow(std::move(frame.slots), arrival.symbols, outputs);
     entry = stage.exit->next;
   }
 }
 
-std::vector<Tensor> Runner::run(const std::map<std::string, Tensor>& given, const RunMode& mode) {
+std::vector<Tensor> Runner::run(const std::map<std::string, Tensor>& given,
+                                const RunOptions& options) {
   try {
     const std::vector<Tensor> inputs = checked_inputs(model_->inputs, given);
     model_->check_unchanged();
-    std::vector<Tensor> outputs = run_stages({Data(inputs.begin(), inputs.end())}, mode);
+    std::vector<Tensor> outputs = run_stages({Data(inputs.begin(), inputs.end())}, options);
     if (runs_++ == 0) {
       const std::lock_guard compiling(compiling_);
       compiler_.wishes().warn_of_unknown_names();
@@ -104,7 +124,7 @@ std::vector<Tensor> Runner::run(const std::map<std::string, Tensor>& given, cons
   }
 }
 
-std::vector<Performance> Runner::last_run() const {
+std::optional<RunRecord> Runner::last_run() const {
   const std::lock_guard lock(mutex_);
   return last_run_;
 }

@@ -12,10 +12,16 @@
 
 namespace graft {
 
-/// How a Program ran.
-struct Performance {
-  std::shared_ptr<const Binding> binding;
-  std::vector<bool> spared;  ///< See `Outcome`.
+/// How a run went.
+struct RunRecord {
+  /// A Program, as it first ran.
+  struct Part {
+    std::shared_ptr<const Binding> binding;
+    std::vector<bool> spared;  ///< See `Outcome`.
+  };
+
+  std::vector<Part> parts;
+  std::vector<Fallback> fallbacks;  ///< Those between the Programs.
 };
 
 class Runner {
@@ -24,15 +30,16 @@ class Runner {
 
   const Model& model() const { return *model_; }
   Device& device() const { return compiler_.device(); }
-  std::vector<Tensor> run(const std::map<std::string, Tensor>& given, const RunMode& mode = {});
-  /// Each Program of the last run, in order, as it first ran. Empty before the first run.
-  std::vector<Performance> last_run() const;
+  std::vector<Tensor> run(const std::map<std::string, Tensor>& given,
+                          const RunOptions& options = {});
+  std::optional<RunRecord> last_run() const;
   std::map<std::string, int64_t> stats() const;
 
  private:
   struct Compiled {
     Stage stage;
     std::shared_ptr<const Program> program;  ///< Null if the stage computes nothing.
+    std::optional<Fallback> fallback;        ///< For the call at its exit.
   };
   struct Bound {
     std::shared_ptr<const Compiled> compiled;
@@ -42,9 +49,10 @@ class Runner {
   struct Versions {
     std::deque<std::shared_ptr<const Compiled>> compiled;
     std::deque<std::pair<Arrival, Bound>> bound;
+    bool has_overflowed = false;
   };
 
-  std::vector<Tensor> run_stages(Frame frame, const RunMode& mode);
+  std::vector<Tensor> run_stages(Frame frame, const RunOptions& options);
   std::optional<Bound> find(const Entry& entry, const Arrival& arrival);
   Bound compile(const std::shared_ptr<const Entry>& entry, const Frame& frame,
                 const Arrival& arrival);
@@ -57,7 +65,7 @@ class Runner {
   ForkSafeMutex compiling_;
   mutable ForkSafeMutex mutex_;
   std::map<size_t, Versions> versions_;
-  std::vector<Performance> last_run_;
+  std::optional<RunRecord> last_run_;
   std::atomic<int64_t> programs_compiled_ = 0, runs_ = 0;
 };
 

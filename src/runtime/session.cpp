@@ -27,12 +27,9 @@ Session::~Session() = default;
 const std::vector<Port>& Session::inputs() const { return engine_->model().inputs; }
 const std::vector<Port>& Session::outputs() const { return engine_->model().outputs; }
 
-std::vector<Tensor> Session::run(const std::map<std::string, Tensor>& inputs) const {
-  return engine_->run(inputs);
-}
-
-std::vector<Tensor> Session::run_on_device(const std::map<std::string, Tensor>& inputs) const {
-  return engine_->run(inputs, {.outputs_stay = true});
+std::vector<Tensor> Session::run(const std::map<std::string, Tensor>& inputs,
+                                 const RunOptions& options) const {
+  return engine_->run(inputs, options);
 }
 
 Tensor Session::to_device(const Tensor& tensor) const {
@@ -45,9 +42,9 @@ Tensor Session::borrow(DType dtype, std::vector<int64_t> shape, const Resident::
 }
 
 std::string Session::explain() const {
-  const std::vector<Performance> run = engine_->last_run();
-  if (run.empty()) throw bad_input("there is nothing to explain yet").remedy("run the model first");
-  return report(run, engine_->device());
+  const std::optional<RunRecord> run = engine_->last_run();
+  if (!run) throw bad_input("there is nothing to explain yet").remedy("run the model first");
+  return report(*run, engine_->device());
 }
 
 std::map<std::string, int64_t> Session::stats() const { return engine_->stats(); }

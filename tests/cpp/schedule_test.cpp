@@ -73,7 +73,7 @@ class Residents : public testing::TestWithParam<std::string> {
     return tensor_of(DType::f32, {3}, {first, first + 1, first + 2});
   }
   static Tensor step(const Compiled& compiled, const Tensor& x) {
-    return execute(Binding(compiled.program, {}), Tensors{x}, {.outputs_stay = true}).outputs[0];
+    return execute(Binding(compiled.program, {}), Tensors{x}, {.staying = {true}}).outputs[0];
   }
 };
 

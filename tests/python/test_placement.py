@@ -103,13 +103,13 @@ def test_a_compiler_that_hangs_is_stopped(capfd):
     assert {where for where, _ in places(simnpu(DIAMOND, timeout=1, **faults))} == {
         "simnpu/library"
     }
-    assert "was stopped after 1 s" in capfd.readouterr().err
+    assert "was stopped after 5 s" in capfd.readouterr().err
 
 
 BROKEN_COMPILERS = {
     "fails": ("echo 'no licence' >&2; exit 3", "failed with status 3:\nno licence"),
     "crashes": ("kill -SEGV $$", "crashed (Segmentation fault)"),
-    "hangs": ("sleep 3600", "was stopped after 1 s"),
+    "hangs": ("sleep 3600", "was stopped after 5 s"),
     "writes nothing": ("true", "wrote no output"),
     "writes rubbish": ('while [ "$1" != -o ]; do shift; done; echo no > "$2"', "too short"),
 }

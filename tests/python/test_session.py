@@ -11,6 +11,7 @@ import onnxruntime
 import pytest
 
 import graft
+from graft._arrays import to_tensor
 from helpers import (
     CLASSIFIER,
     ONNX_TYPES,
@@ -114,7 +115,7 @@ def test_every_type_goes_in_and_out(dtype):
 def test_only_awkward_inputs_are_copied(classifier):
     def is_borrowed(array):
         before = sys.getrefcount(array)
-        held = graft.Session(classifier).to_device(array)
+        held = to_tensor(graft.Session(classifier)._engine, "x", array)
         return held and sys.getrefcount(array) > before
 
     assert is_borrowed(X) and is_borrowed(ARRAYS["read-only"])
