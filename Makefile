@@ -43,7 +43,7 @@ test: build test-packages
 test-all: test $(EXPORTED)
 	GRAFT_TEST_SEEDS=2000 $(CTEST) build
 	GRAFT_TEST_MODELS=$(MODELS) $(BIN)/pytest -m slow
-	$(CONFIGURE) -B build-sanitize -DGRAFT_SANITIZE=address,undefined
+	$(CONFIGURE) -B build-sanitize -DGRAFT_SANITIZE=address,undefined -DCMAKE_BUILD_TYPE=None
 	cmake --build build-sanitize
 	$(CTEST) build-sanitize
 	$(CONFIGURE) -B build-threads -DGRAFT_SANITIZE=thread -DCMAKE_BUILD_TYPE=None

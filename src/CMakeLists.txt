@@ -12,6 +12,11 @@ target_compile_definitions(graft_engine PRIVATE GRAFT_VERSION="${PROJECT_VERSION
                                                 GRAFT_PLUGIN_DIR="${GRAFT_PLUGIN_DIR}")
 target_link_libraries(graft_engine PUBLIC fmt::fmt nlohmann_json::nlohmann_json ${XXHASH_LIBRARY}
                                           Threads::Threads ${CMAKE_DL_LIBS})
+if(GRAFT_SANITIZE)
+  # Unoptimised, a file's time goes into parsing these. Other builds leave that to ccache.
+  target_precompile_headers(graft_engine PRIVATE <algorithm> <cmath> <functional> <map> <set>
+                            ir/graph.h base/error.h)
+endif()
 
 add_library(graft SHARED)
 add_library(graft::graft ALIAS graft)
