@@ -343,7 +343,7 @@ Value slice(Value x, int64_t axis, const Size& start, const Size& length, int64_
 }
 
 Value reverse(Value x, int64_t axis) {
-  const Size length = x.dim(normal_axis(axis, x.rank()));
+  const Size& length = x.dim(normal_axis(axis, x.rank()));
   return slice(x, axis, length - 1, length, -1);
 }
 

@@ -58,6 +58,7 @@ const Rules& simplifying_rules() {
       {"over-one",         x / 1,                             x},
       // Floats are excluded because -0 + 0 is +0, and inf - inf is NaN.
       {"plus-zero",        x + 0,                             x,                on_integers},
+      // NOLINTNEXTLINE(misc-redundant-expression)
       {"minus-itself",     x - x,                             Pattern(0),       on_integers},
       {"first-power",      pow(x, 1),                         x},
       {"square",           pow(x, 2),                         x * x},

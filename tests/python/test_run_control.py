@@ -83,10 +83,11 @@ def test_a_refused_request_does_not_let_the_cache_grow(write_model):
     model = write_model("g (float[n, 1] x, float[1, m] z) => (float[n, m] y) { y = Add(x, z) }")
 
     def held_after_growing(refused):
-        session = graft.Session(model, device="simnpu", **{"simnpu.seed": int(refused)})
+        options = {"simnpu.seed": int(refused), "simnpu.memory": "64M"}
+        session = graft.Session(model, device="simnpu", **options)
         if refused:
             with pytest.raises(graft.Error, match="cannot allocate"):
-                session.run(None, {"x": normal(200_000, 1), "z": normal(1, 200_000)})
+                session.run(None, {"x": normal(5000, 1), "z": normal(1, 5000)})
         for size in range(100, 600, 20):
             session.run(None, {"x": normal(size, 1), "z": normal(1, size)})
         return session.stats()["device_bytes"]
