@@ -35,6 +35,8 @@ def differences_at_seams(
     """Each seam becomes an output, and what follows it reads an input with ONNX Runtime's value."""
     model = onnx.load(path)
     graph = model.graph
+    operands = [node.input[0] for node in graph.node if node.op_type in seams]
+    seams = list(dict.fromkeys(operands)) or seams
     graph.output.extend(onnx.helper.make_empty_tensor_value_info(seam) for seam in seams)
     with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
         onnx.save(model, file.name)

@@ -40,6 +40,8 @@ CASES = [
 ]
 
 SEAMS = {
+    # One element in 40,000 that rounds the other way grows to 5e-2 through the layers.
+    "minilm_int8": ["DynamicQuantizeLinear"],
     # An untrained network amplifies the rounding of the resized image, which reorders its boxes.
     "fasterrcnn_mobilenet_v3_large_320_fpn": ["/network/transform/Resize_output_0"],
     # A phase of many thousand radians, and a spectrum whose angle is taken where it is nearly 0.
@@ -50,12 +52,11 @@ SEAMS = {
     ],
 }
 """Tensors after which rounding errors grow large. Each is compared, and then replaced by ONNX
-Runtime's."""
+Runtime's. An op type stands for the first operand of each such node."""
 
 TOLERANCE = 1e-4
 """Of each output's largest value."""
 
 LOOSER = {
-    "minilm_int8": 1 / 255,  # An activation of 8 bits may round the other way.
     "piper": 3e-4,  # ONNX Runtime differs from itself by 6e-5 if its optimisations are off.
 }
