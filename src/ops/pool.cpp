@@ -1,7 +1,7 @@
-#include "ops/pool.h"
-
 // An op's fields are filled in one flat list, which here runs on from a base into its heir.
 #pragma GCC diagnostic ignored "-Wmissing-braces"
+
+#include "ops/pool.h"
 
 #include <cmath>
 
