@@ -58,9 +58,9 @@ std::shared_ptr<const Program> Compiler::compile(const Graph& imported) {
         raised, [&](const Node& node) { return needs_halves(node, placer_, wishes_); });
     Placed placed = place(rewrite(graph, simplifications_), placer_, wishes_);
     placed = place(rewrite(placed.graph, simplifications_), placer_, wishes_);
-    if (auto exiles = find_small_islands(placed, placer_);
-        !exiles.empty() && settings_.fallback != "error")
-      placed = place(std::move(placed.graph), placer_, wishes_, std::move(exiles));
+    if (settings_.fallback != "error")
+      if (auto exiles = find_small_islands(placed, placer_); !exiles.empty())
+        placed = place(std::move(placed.graph), placer_, wishes_, std::move(exiles));
     placed = select_layouts(placed, placer_);
     const Fusion fusion = fuse(placed);
     std::vector<Fallback> fallbacks = find_fallbacks(placed, fusion);

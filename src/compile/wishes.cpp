@@ -33,11 +33,13 @@ std::vector<std::string> Wishes::names() const {
 }
 
 void Wishes::read(const Graph& imported) {
-  for (const std::string& name : names())
-    for (const Node& node : imported.nodes()) {
+  const std::vector<std::string> wanted = names();
+  if (wanted.empty()) return;
+  for (const Node& node : imported.nodes()) {
+    for (const std::string& name : wanted)
       if (goes_by(node, name)) found_.insert(name);
-      for (const auto& origin : node.origins) op_types_.insert(origin->op);
-    }
+    for (const auto& origin : node.origins) op_types_.insert(origin->op);
+  }
 }
 
 void Wishes::warn_of_unknown_names() const {
