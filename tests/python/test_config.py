@@ -11,6 +11,7 @@ SPELLINGS = {
     "plain": TEXT.encode(),
     "bom": TEXT.encode("utf-8-sig"),
     "crlf": TEXT.replace("\n", "\r\n").encode(),
+    "cr": ("// mine\n" + TEXT).replace("\n", "\r").encode(),
     "utf-16": TEXT.encode("utf-16"),
     "utf-16 big-endian": codecs.BOM_UTF16_BE + TEXT.encode("utf-16-be"),
     "utf-16 with no bom": TEXT.encode("utf-16-le"),
@@ -34,7 +35,8 @@ MISTAKES = {
     "bad value": ('{\n"threads": 2.5\n}'.encode("utf-16"), ["line 2", "'2.5'"]),
     "huge number": (b'{"threads": 1e999}', ["line 1", "1e999"]),
     "repeated": (b'{"threads": 1,\n"threads": 2}', ["line 2", "twice"]),
-    "nested": (b'{"cpu": ' + b"[" * 500_000, ["'cpu'", "PLUGIN.NAME"]),
+    "nested": (b'{"cpu": {"compiler": "cc"}}', ["'cpu'", "PLUGIN.NAME"]),
+    "bottomless": (b'{"cpu": ' + b"[" * 500_000, ["line 1, column 72", "64 deep"]),
     "huge": (b" " * 2_000_000, ["1 MiB"]),
 }
 

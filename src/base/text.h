@@ -1,0 +1,15 @@
+// Text files, however an editor or a shell has saved them.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace graft {
+
+/// UTF-8 or UTF-16 bytes as UTF-8, with no byte order mark, and with "\n" to end each line.
+std::string decode_text(std::string_view bytes);
+
+/// The decoded text of a file. Messages call it `what`, as in "config file", and give its path.
+std::string read_text(const std::string& path, std::string_view what, size_t mebibyte_limit = 1);
+
+}  // namespace graft
