@@ -162,6 +162,7 @@ std::string recurrent(std::string_view cell, int gates) {
 
 std::vector<Row> composites() {
   const Sizes steps = {{3, 5}, {1, 1}};
+  const Sizes tokens = {{7}, {1}, {20}};
   return {
       {"relu",               "relu(T[s0])", {f32, f16, bf16, f64, i32, i8}, lengths},
       {"relu.nhwc",          "relu(T[s0,19,s1,s2]{0,2,3,1})", usual, images},
@@ -188,6 +189,9 @@ std::vector<Row> composites() {
       {"average_pool.ceil",  "average_pool(T[s0,19,s1,s2], kernel=[3,3], " + window(2, 1, 1) + ", ceil=1, count_padding=1)", usual, images},
       {"attention",          "attention(T[2,3,s0,32], T[2,3,s1,32], T[2,3,s1,32], constant T[] 0, constant bool[] 1, scale=0.18, fill=0, zero_nan=0)", floats, heads},
       {"attention.masked",   "attention(T[2,3,s0,20], T[2,1,s1,20], T[2,1,s1,9], T[2,1,1,s1], bool[s0,s1], scale=0.25, fill=-inf, zero_nan=1)", usual, heads},
+      {"paged_attention",    "paged_attention(T[s0,6,16], T[10,4,2,16], T[10,4,2,16], positive i32[s0,3], i32[s0], constant T[] 0, scale=0.25)", usual, tokens},
+      {"paged_attention.biased", "paged_attention(T[s0,3,20], T[10,2,3,20], T[10,2,3,20], positive i32[s0,5], positive i32[s0], T[s0,3,10], scale=0.2)", usual, tokens},
+      {"paged_write",        "paged_write(T[3,4,2,19], T[s0,2,19], i32[s0])", usual, tokens},
       {"recurrent.lstm",     recurrent("lstm", 4), floats, steps},
       {"recurrent.gru",      recurrent("gru", 3), {f32}, steps},
       {"recurrent.gru_after", recurrent("gru_after", 3), {f32}, steps},
