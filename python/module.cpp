@@ -70,7 +70,7 @@ void bind_options(nb::module_& module) {
       .def("load", [](Options& options, const nb::bytes& path) { options.load(raw(path)); });
 }
 
-/// Each as (name, type, axes). An axis is its size, its name or None.
+/// Each as (name, type, axes, complex, assigned). An axis is its size, its name or None.
 nb::list describe(const std::vector<Port>& ports) {
   nb::list described;
   for (const Port& port : ports) {
@@ -82,7 +82,8 @@ nb::list describe(const std::vector<Port>& ports) {
         axes.append(axis.name.empty() ? nb::none() : decoded(axis.name));
       }
     }
-    described.append(nb::make_tuple(decoded(port.name), name(port.dtype), axes));
+    described.append(
+        nb::make_tuple(decoded(port.name), name(port.dtype), axes, port.complex, port.assigned));
   }
   return described;
 }

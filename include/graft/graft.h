@@ -27,6 +27,10 @@ struct Port {
   DType dtype = DType::f32;
   bool ranked = true;  ///< False if the model does not even say how many axes there are.
   std::vector<Axis> shape;
+  /// It holds complex numbers: the last axis has the real and the imaginary part.
+  bool complex = false;
+  /// The model overwrites this input. The new value is the output of the same name.
+  bool assigned = false;
 };
 
 struct RunOptions {
@@ -35,6 +39,9 @@ struct RunOptions {
   bool on_device = false;
   /// Is called between kernels, about ten times a second. What it throws ends the run.
   std::function<void()> poll;
+  /// An assigned input on the host is overwritten if its tensor allocated the elements. Borrowed
+  /// ones may be constant, and are only written to if this says that they can be.
+  bool write_borrowed = false;
 };
 
 /// A model on a device. Many threads may run it at once. It survives `fork`, unless the device has
@@ -43,7 +50,7 @@ class GRAFT_API Session {
  public:
   /// Large weights are mapped from the file, which must not change while the session lives.
   explicit Session(const std::string& path, const Options& options = {});
-  /// Copies the bytes of an ONNX model.
+  /// Copies the bytes of an ONNX model or an AKG kernel.
   explicit Session(std::span<const std::byte> model, const Options& options = {});
   Session(Session&&) noexcept;
   Session& operator=(Session&&) noexcept;

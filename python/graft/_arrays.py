@@ -23,6 +23,32 @@ def to_tensor(session: _native.Session, name: str, value: object) -> _native.Ten
     return session.borrow(value) or _repack(session, name, _to_numpy(name, value))
 
 
+def as_parts(value: Array) -> Array:
+    """Complex64 numbers as the engine has them: with their two parts on a last axis."""
+    if isinstance(value, np.ndarray | np.generic) and value.dtype.name == "complex64":
+        return np.asarray(value, np.complex64, order="C")[..., None].view(np.float32)
+    return value
+
+
+def as_complex(parts: NDArray[Any]) -> NDArray[Any]:
+    return parts.view(np.complex64)[..., 0]
+
+
+def writable_view(value: Any) -> NDArray[Any] | None:
+    """The caller's own elements, unless they are read-only, in a mapped file or on a device."""
+    if isinstance(value, Tensor | np.generic):
+        return None  # The engine sees to the one, and the other cannot change.
+    try:
+        array = value if isinstance(value, np.ndarray) else np.from_dlpack(value)
+    except Exception:  # Each producer has exceptions of its own.
+        return None
+    owner: Any = array
+    while isinstance(owner, np.ndarray) and not isinstance(owner, np.memmap):
+        owner = owner.base
+    is_mapped = isinstance(owner, np.memmap) and owner.filename is not None
+    return array if array.flags.writeable and not is_mapped else None
+
+
 def _to_numpy(name: str, value: Any) -> NDArray[Any]:
     if isinstance(value, np.ndarray | np.generic):
         return np.asarray(value)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from graft import _native
-from graft._arrays import Array, to_tensor
+from graft._arrays import Array, as_complex, as_parts, to_tensor, writable_view
 from graft._errors import error, suggest, wrong_type
 from graft._tensor import TYPE_NAMES, Tensor
 
@@ -41,7 +41,7 @@ class Session:
         config: Path | None = None,
         **options: OptionValue,
     ) -> None:
-        """Loads an ONNX file, or the bytes of one.
+        """Loads an ONNX file or an AKG `.info` file, or the bytes of one.
 
         `options` are those of `graft options`; None leaves one unset. They beat those in the JSON
         file `config`. A plugin's option has a dot in its name: `**{"cpu.isa": "avx2"}`.
@@ -53,6 +53,10 @@ class Session:
             path = _encoded("the model", model, "a path, or the bytes of an ONNX model")
             self._engine = _native.Session.open_file(path, settings)
         self._positions = {port.name: i for i, port in enumerate(self.get_outputs())}
+        inputs, outputs = self._engine.inputs(), self._engine.outputs()
+        self._complex_inputs = {name for name, _, _, is_complex, _ in inputs if is_complex}
+        self._complex_outputs = [i for i, (*_, is_complex, _) in enumerate(outputs) if is_complex]
+        self._assigned = [name for name, *_, is_assigned in inputs if is_assigned]
 
     def get_inputs(self) -> list[Port]:
         return _ports(self._engine.inputs())
@@ -63,9 +67,15 @@ class Session:
     def run(
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, Array]
     ) -> list[NDArray[Any]]:
-        """Gives the named outputs, or with None all of them, in the model's order."""
+        """Gives the named outputs, or with None all of them, in the model's order.
+
+        An input that the model assigns to is overwritten, if the array can be written to.
+        """
         wanted = None if output_names is None else self._find_outputs(output_names)
         outputs = self._engine.run(self._tensors(input_feed))
+        for position in self._complex_outputs:
+            outputs[position] = as_complex(outputs[position])
+        self._write_back(input_feed, outputs)
         return [outputs[position] for position in wanted] if wanted else outputs
 
     def run_on_device(
@@ -74,6 +84,7 @@ class Session:
         """As `run`, but what the device computes stays in its memory, to be fed to a later run."""
         wanted = None if output_names is None else self._find_outputs(output_names)
         outputs = [Tensor(out) for out in self._engine.run_on_device(self._tensors(input_feed))]
+        self._write_back(input_feed, outputs)
         return [outputs[position] for position in wanted] if wanted else outputs
 
     def to_device(self, array: Array) -> Tensor:
@@ -95,7 +106,14 @@ class Session:
     def _tensors(self, feed: Mapping[str, Array]) -> dict[str, _native.Tensor]:
         if not isinstance(feed, dict | Mapping):  # Checking for a dict is much quicker.
             raise wrong_type("the inputs", feed, 'a dict, as in run(None, {"x": x})')
+        if self._complex_inputs:
+            feed = {n: as_parts(x) if n in self._complex_inputs else x for n, x in feed.items()}
         return {_input_name(name): to_tensor(self._engine, name, x) for name, x in feed.items()}
+
+    def _write_back(self, feed: Mapping[str, Array], outputs: Sequence[Array]) -> None:
+        for name in self._assigned:
+            if (target := writable_view(feed[name])) is not None:
+                target[...] = np.asarray(outputs[self._positions[name]]).reshape(target.shape)
 
     def _find_outputs(self, names: object) -> list[int]:
         if isinstance(names, str | bytes) or not isinstance(names, Iterable):
@@ -118,8 +136,13 @@ def _input_name(name: object) -> str:
     return name
 
 
-def _ports(described: list[tuple[str, str, list[int | str | None]]]) -> list[Port]:
-    return [Port(name, axes, f"tensor({_ONNX_TYPES[dtype]})") for name, dtype, axes in described]
+def _ports(described: "list[_native.Described]") -> list[Port]:
+    return [
+        Port(name, axes[:-1], "tensor(complex64)")
+        if is_complex
+        else Port(name, axes, f"tensor({_ONNX_TYPES[dtype]})")
+        for name, dtype, axes, is_complex, _ in described
+    ]
 
 
 def _options(config: Path | None, values: Mapping[str, object]) -> _native.Options:

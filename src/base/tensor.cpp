@@ -1,27 +1,15 @@
 #include "base/tensor.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
 #include <utility>
 
 #include "base/error.h"
+#include "base/host_memory.h"
 
 namespace graft {
 namespace {
-
-std::shared_ptr<void> allocate(size_t bytes) {
-  // Huge pages make first touch several times cheaper, which is most of the cost of loading.
-  constexpr size_t huge_page = size_t{2} << 20;
-  const bool huge = bytes >= 2 * huge_page;
-  void* memory = nullptr;
-  if (posix_memalign(&memory, huge ? huge_page : alignment, std::max<size_t>(bytes, 1)) != 0)
-    throw failure("out of host memory: cannot allocate {} bytes", bytes);
-  if (huge) madvise(memory, bytes / huge_page * huge_page, MADV_HUGEPAGE);
-  return {memory, std::free};
-}
 
 struct Axis {
   int64_t size, to, from;
@@ -71,7 +59,7 @@ void copy_axes(char* to, const char* from, std::span<const Axis> axes) {
 }  // namespace
 
 Tensor::Tensor(DType dtype, std::vector<int64_t> shape) : Tensor(dtype, std::move(shape), nullptr) {
-  std::shared_ptr<void> memory = allocate(bytes());
+  std::shared_ptr<void> memory = allocate_host(bytes());
   data_ = memory.get();
   owner_ = std::move(memory);
 }

@@ -30,6 +30,7 @@ class Command {
 std::unique_ptr<Command> run_command();
 std::unique_ptr<Command> bench_command();
 std::unique_ptr<Command> explain_command();
+std::unique_ptr<Command> formats_command();
 std::unique_ptr<Command> conform_command();
 std::unique_ptr<Command> devices_command();
 std::unique_ptr<Command> options_command();

@@ -31,24 +31,24 @@ InputFile split(const std::string& argument) {
   return {argument.substr(0, equals), argument.substr(equals + 1)};
 }
 
-void check_name(const std::string& name, const std::vector<Port>& ports) {
+const Port& port_named(const std::string& name, const std::vector<Port>& ports) {
   std::vector<std::string> names;
   for (const Port& port : ports) {
-    if (port.name == name) return;
+    if (port.name == name) return port;
     names.push_back(port.name);
   }
   throw bad_input("the model has no input '{}'", name).remedy(suggest(name, names));
 }
 
-NamedTensors arrays_in(std::string_view bytes, const std::string& name,
-                       const std::vector<Port>& ports) {
+NamedArrays arrays_in(std::string_view bytes, const std::string& name,
+                      const std::vector<Port>& ports) {
   if (is_npz(bytes)) {
     if (name.empty()) return read_npz(bytes);
     throw bad_input("an archive names its own arrays").remedy(sformat("leave out '{}='", name));
   }
-  const Tensor tensor = read_npy(bytes);
-  if (!name.empty()) return {{name, tensor}};
-  if (ports.size() == 1) return {{ports[0].name, tensor}};
+  const Array array = read_npy(bytes);
+  if (!name.empty()) return {{name, array}};
+  if (ports.size() == 1) return {{ports[0].name, array}};
   throw bad_input("the model has {} inputs, and this array has no name", ports.size())
       .remedy("-i NAME=FILE.npy");
 }
@@ -56,9 +56,11 @@ NamedTensors arrays_in(std::string_view bytes, const std::string& name,
 void read_into(Inputs& inputs, const InputFile& file, const std::vector<Port>& ports) {
   const std::shared_ptr<const FileBytes> content = FileBytes::open(file.path);
   try {
-    for (const auto& [name, tensor] : arrays_in(content->bytes(), file.name, ports)) {
-      check_name(name, ports);
-      if (!inputs.emplace(name, tensor).second)
+    for (const auto& [name, array] : arrays_in(content->bytes(), file.name, ports)) {
+      if (!port_named(name, ports).complex && array.complex)
+        throw bad_input("the array holds complex64, but the input '{}' is real", name)
+            .remedy("save its real part");
+      if (!inputs.emplace(name, array.tensor).second)
         throw bad_input("the input '{}' is given twice", name).remedy("give it once");
     }
   } catch (const Error& error) {
@@ -89,7 +91,7 @@ void add_shape(Shapes& shapes, const std::string& argument, const std::vector<Po
       throw bad_input("no input is named").remedy("--shape NAME=1x128");
     const std::string name =
         equals == std::string::npos ? ports[0].name : argument.substr(0, equals);
-    check_name(name, ports);
+    port_named(name, ports);
     const Ints sizes =
         parse_sizes(equals == std::string::npos ? argument : argument.substr(equals + 1));
     if (const Ints& known = shapes.emplace(name, sizes).first->second; known != sizes)
@@ -103,7 +105,7 @@ void add_shape(Shapes& shapes, const std::string& argument, const std::vector<Po
 
 std::vector<Flag> ModelFlags::with(const std::vector<Flag>& own) {
   std::vector<Flag> flags = {
-      {"MODEL", "FILE", "An ONNX file", &model},
+      {"MODEL", "FILE", "An ONNX or .info file", &model},
       {"-i,--input", "IN.npz|NAME=IN.npy", "Inputs; any that are not given are generated", &files},
       {"--shape", "NAME=1x128", "The shape of a generated input", &shapes},
       {"--seed", "N", "The seed of generated inputs (default 0)", &seed}};

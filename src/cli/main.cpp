@@ -21,6 +21,7 @@ const Entry commands[] = {
     {"run", "Run a model once", run_command},
     {"bench", "Measure a model's load time, latency and memory", bench_command},
     {"explain", "Show where each node runs, and why", explain_command},
+    {"formats", "List the types and layouts that an AKG kernel can take", formats_command},
     {"conform", "Test a device against the reference", conform_command},
     {"devices", "List the devices", devices_command},
     {"options", "List the options", options_command},

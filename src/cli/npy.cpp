@@ -16,6 +16,7 @@ namespace {
 static_assert(std::endian::native == std::endian::little);
 
 constexpr std::string_view magic = "\x93NUMPY";
+constexpr std::string_view complex_code = "c8";
 constexpr size_t header_limit = 1 << 20;
 
 /// A type as NumPy spells it, less the byte order. Arrays of ml_dtypes' bfloat16 are saved as "V2".
@@ -34,13 +35,14 @@ DType dtype_of(std::string_view descr) {
       descr.substr(std::min(descr.find_first_not_of("<>|="), descr.size()));
   for (const DType dtype : all_dtypes())
     if (type_code(dtype) == code) return dtype;
+  if (code == complex_code) return DType::f32;
   if (code.starts_with('O')) throw unsupported("pickled Python objects");
   throw unsupported(sformat("elements of NumPy's type '{}'", descr));
 }
 
 struct Header {
   DType dtype;
-  bool big_endian, fortran_order;
+  bool complex, big_endian, fortran_order;
   Ints shape;
 };
 
@@ -70,7 +72,9 @@ class HeaderParser {
       }
     });
     if (!descr || !fortran_order || !shape) throw malformed("'descr', 'fortran_order' and 'shape'");
-    return {dtype_of(*descr), descr->starts_with('>'), *fortran_order, *shape};
+    const bool complex = descr->ends_with(complex_code);
+    if (complex) shape->push_back(2);
+    return {dtype_of(*descr), complex, descr->starts_with('>'), *fortran_order, *shape};
   }
 
  private:
@@ -130,10 +134,14 @@ void swap_bytes(const Tensor& tensor) {
     std::reverse(bytes + at, bytes + at + width);
 }
 
-Tensor from_column_major(const Tensor& stored) {
+Tensor from_column_major(const Tensor& stored, bool complex) {
   const Ints& shape = stored.shape();
-  Ints strides = strides_of({shape.rbegin(), shape.rend()});
-  std::reverse(strides.begin(), strides.end());
+  // The two parts of a complex number stay side by side.
+  auto reversed = [&](Ints axes) {
+    std::reverse(axes.begin(), axes.end() - (complex ? 1 : 0));
+    return axes;
+  };
+  const Ints strides = reversed(strides_of(reversed(shape)));
   Tensor tensor(stored.dtype(), shape);
   copy_strided({tensor, strides_of(shape)}, {stored, strides}, shape);
   return tensor;
@@ -143,7 +151,7 @@ Tensor from_column_major(const Tensor& stored) {
 
 bool is_npy(std::string_view bytes) { return bytes.starts_with(magic); }
 
-Tensor read_npy(uint64_t size, const std::function<void(void*, size_t)>& read) {
+Array read_npy(uint64_t size, const std::function<void(void*, size_t)>& read) {
   auto next = [&](size_t count) {
     if (count > size)
       throw bad_input("the file is truncated in its header").remedy("save the array again");
@@ -173,23 +181,25 @@ Tensor read_npy(uint64_t size, const std::function<void(void*, size_t)>& read) {
   const Tensor tensor = allocate_if_it_fits(header.dtype, header.shape);
   read(tensor.data(), tensor.bytes());
   if (header.big_endian) swap_bytes(tensor);
-  return header.fortran_order ? from_column_major(tensor) : tensor;
+  return {header.fortran_order ? from_column_major(tensor, header.complex) : tensor,
+          header.complex};
 }
 
-Tensor read_npy(std::string_view bytes) {
+Array read_npy(std::string_view bytes) {
   return read_npy(bytes.size(), [&](void* to, size_t count) {
     bytes.remove_prefix(bytes.copy(static_cast<char*>(to), count));
   });
 }
 
-std::string npy_bytes(const Tensor& tensor) {
+std::string npy_bytes(const Array& array) {
+  const Tensor& tensor = array.tensor;
   if (tensor.dtype() == DType::bf16)
-    return npy_bytes(tensor_of(DType::f32, tensor.shape(), elements<double>(tensor)));
+    return npy_bytes({tensor_of(DType::f32, tensor.shape(), elements<double>(tensor))});
 
-  const Ints& shape = tensor.shape();
-  std::string header =
-      sformat("{{'descr': '<{}', 'fortran_order': False, 'shape': ({}{}), }}",
-              type_code(tensor.dtype()), join(shape), shape.size() == 1 ? "," : "");
+  const Ints shape(tensor.shape().begin(), tensor.shape().end() - (array.complex ? 1 : 0));
+  const std::string code = array.complex ? std::string(complex_code) : type_code(tensor.dtype());
+  std::string header = sformat("{{'descr': '<{}', 'fortran_order': False, 'shape': ({}{}), }}",
+                               code, join(shape), shape.size() == 1 ? "," : "");
   const size_t unpadded = magic.size() + 4 + header.size() + 1;
   header.append((alignment - unpadded % alignment) % alignment, ' ') += '\n';
 

@@ -7,7 +7,6 @@
 #include <new>
 
 #include "base/error.h"
-#include "cli/npy.h"
 
 namespace graft {
 namespace {
@@ -39,7 +38,7 @@ Archive open_archive(const Source& source, int flags) {
   return archive;
 }
 
-Tensor read_member(zip_t* archive, const zip_stat_t& entry) {
+Array read_member(zip_t* archive, const zip_stat_t& entry) {
   const Member member(zip_fopen_index(archive, entry.index, 0), zip_fclose);
   if (!member) throw damaged(zip_strerror(archive));
   auto read_some = [&](void* to, size_t count) {
@@ -47,7 +46,7 @@ Tensor read_member(zip_t* archive, const zip_stat_t& entry) {
     if (got < 0) throw damaged(zip_file_strerror(member.get()));
     return static_cast<size_t>(got);
   };
-  Tensor tensor = read_npy(entry.size, [&](void* to, size_t count) {
+  Array array = read_npy(entry.size, [&](void* to, size_t count) {
     for (size_t done = 0, got = 0; done < count; done += got) {
       got = read_some(static_cast<char*>(to) + done, count - done);
       if (got == 0) throw damaged("the array ends early");
@@ -55,7 +54,7 @@ Tensor read_member(zip_t* archive, const zip_stat_t& entry) {
   });
   // libzip compares checksums only once a read finds the end.
   if (char extra = 0; read_some(&extra, 1) != 0) throw damaged("the array runs past its size");
-  return tensor;
+  return array;
 }
 
 /// Archives that were zipped by hand also list folders, and on macOS a shadow of each file.
@@ -67,9 +66,9 @@ bool is_clutter(std::string_view name) {
 
 bool is_npz(std::string_view bytes) { return bytes.starts_with("PK"); }
 
-NamedTensors read_npz(std::string_view bytes) {
+NamedArrays read_npz(std::string_view bytes) {
   const Archive archive = open_archive(source_of(bytes), ZIP_RDONLY);
-  NamedTensors tensors;
+  NamedArrays arrays;
   for (zip_int64_t i = 0; i < zip_get_num_entries(archive.get(), 0); ++i) {
     zip_stat_t entry;
     if (zip_stat_index(archive.get(), i, 0, &entry) != 0)
@@ -78,15 +77,15 @@ NamedTensors read_npz(std::string_view bytes) {
     if (is_clutter(name)) continue;
     if (name.ends_with(suffix)) name.remove_suffix(suffix.size());
     try {
-      tensors.emplace_back(name, read_member(archive.get(), entry));
+      arrays.emplace_back(name, read_member(archive.get(), entry));
     } catch (const Error& error) {
       throw error.at(sformat("array '{}'", name));
     }
   }
-  return tensors;
+  return arrays;
 }
 
-std::string npz_bytes(const NamedTensors& tensors) {
+std::string npz_bytes(const NamedArrays& arrays) {
   // Given a path, libzip would rename its own file over it, even over a pipe or a device.
   const Source buffer = source_of({});
   std::deque<std::string> files;  // Read when the archive is closed.
@@ -95,8 +94,8 @@ std::string npz_bytes(const NamedTensors& tensors) {
     if (result < 0) throw failure("cannot make the archive: {}", zip_strerror(archive.get()));
     return result;
   };
-  for (const auto& [name, tensor] : tensors) {
-    const Source file = source_of(files.emplace_back(npy_bytes(tensor)));
+  for (const auto& [name, array] : arrays) {
+    const Source file = source_of(files.emplace_back(npy_bytes(array)));
     const std::string file_name = name + std::string(suffix);
     const zip_int64_t index =
         check(zip_file_add(archive.get(), file_name.c_str(), file.get(), ZIP_FL_OVERWRITE));

@@ -6,14 +6,14 @@
 #include <utility>
 #include <vector>
 
-#include "graft/tensor.h"
+#include "cli/npy.h"
 
 namespace graft {
 
-using NamedTensors = std::vector<std::pair<std::string, Tensor>>;
+using NamedArrays = std::vector<std::pair<std::string, Array>>;
 
 bool is_npz(std::string_view bytes);
-NamedTensors read_npz(std::string_view bytes);
-std::string npz_bytes(const NamedTensors& tensors);
+NamedArrays read_npz(std::string_view bytes);
+std::string npz_bytes(const NamedArrays& arrays);
 
 }  // namespace graft

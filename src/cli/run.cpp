@@ -35,11 +35,13 @@ std::string statistics(const Tensor& tensor) {
                  nans == 0 ? "" : sformat(", {} NaN", nans));
 }
 
-void summarise(const NamedTensors& outputs) {
+void summarise(const NamedArrays& outputs) {
   Table rows;
-  for (const auto& [name, tensor] : outputs)
+  for (const auto& [name, array] : outputs) {
+    const Tensor& tensor = array.tensor;
     rows.push_back({name, describe(tensor),
                     tensor.count() <= most_listed ? listing(tensor) : statistics(tensor)});
+  }
   print_table(rows);
 }
 
@@ -63,9 +65,11 @@ class Run final : public Command {
           .remedy("-o OUT.npz");
 
     const Inputs inputs = given_.inputs(session.inputs());
-    NamedTensors outputs;
-    for (const Tensor& tensor : session.run(inputs))
-      outputs.emplace_back(ports[outputs.size()].name, tensor);
+    NamedArrays outputs;
+    for (const Tensor& tensor : session.run(inputs)) {
+      const Port& port = ports[outputs.size()];
+      outputs.emplace_back(port.name, Array{tensor, port.complex});
+    }
     if (output_.empty()) return summarise(outputs);
     write_file(output_, one_array ? npy_bytes(outputs[0].second) : npz_bytes(outputs));
   }

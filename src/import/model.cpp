@@ -5,6 +5,8 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "import/akg/kernel.h"
+#include "import/akg/load.h"
 #include "import/lfs.h"
 #include "import/onnx/load.h"
 
@@ -27,13 +29,17 @@ constexpr Mistake mistakes[] = {
 std::unique_ptr<Model> load(std::shared_ptr<const FileBytes> file,
                             const std::optional<std::string>& path) {
   const std::string name = path.value_or("the model");
+  const bool is_kernel = name.ends_with(".info") ||
+                         (!name.ends_with(".onnx") && akg::looks_like_kernel(file->bytes()));
   try {
     if (file->bytes().empty()) throw bad_input("it is empty").remedy("download or export it again");
     for (const Mistake& mistake : mistakes)
       if (file->bytes().starts_with(mistake.signature))
-        throw bad_input("it is {}, not an ONNX model", mistake.what)
+        throw bad_input("it is {}, not an {}", mistake.what,
+                        is_kernel ? "AKG kernel" : "ONNX model")
             .remedy(std::string(mistake.remedy));
-    std::unique_ptr<Model> model = onnx::load(std::move(file), path);
+    std::unique_ptr<Model> model =
+        is_kernel ? akg::load(file->bytes()) : onnx::load(std::move(file), path);
     model->name = name;
     return model;
   } catch (const Error& error) {

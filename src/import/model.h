@@ -20,6 +20,8 @@ class Model {
   /// outputs. It is called again for sizes that fail the guards, and gives the same tensors as
   /// large constants each time, so that their packed forms are shared.
   virtual std::optional<Pause> translate(Graph& graph, State state) const = 0;
+  /// What the caller gave for an input, converted if the format allows it in several forms.
+  virtual Tensor adapt(size_t /*input*/, Tensor tensor) const { return tensor; }
   /// Throws if a file that weights are mapped from has been overwritten.
   virtual void check_unchanged() const = 0;
 

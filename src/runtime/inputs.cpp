@@ -1,8 +1,10 @@
 #include "runtime/inputs.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "base/error.h"
+#include "base/host_memory.h"
 #include "base/tensor.h"
 
 namespace graft {
@@ -36,8 +38,8 @@ void check_fits(const Port& port, const Tensor& tensor) {
 
 }  // namespace
 
-std::vector<Tensor> checked_inputs(const std::vector<Port>& ports,
-                                   const std::map<std::string, Tensor>& given) {
+std::vector<Tensor> checked_inputs(const Model& model, const std::map<std::string, Tensor>& given) {
+  const std::vector<Port>& ports = model.inputs;
   for (const auto& [name, tensor] : given)
     if (std::ranges::count(ports, name, &Port::name) == 0) {
       std::vector<std::string> names;
@@ -50,13 +52,26 @@ std::vector<Tensor> checked_inputs(const std::vector<Port>& ports,
     if (found == given.end())
       throw bad_input("the input '{}' is missing", port.name)
           .remedy(sformat("give it as {}", declared(port)));
-    const Tensor& tensor = found->second;
+    const Tensor tensor = model.adapt(tensors.size(), found->second);
     check_fits(port, tensor);
     const bool aligned =
         reinterpret_cast<uintptr_t>(tensor.data()) % element_bytes(tensor.dtype()) == 0;
     tensors.push_back(aligned ? tensor : cloned(tensor));
   }
   return tensors;
+}
+
+void write_back(const Model& model, const std::map<std::string, Tensor>& given,
+                const std::vector<Tensor>& outputs, bool write_borrowed) {
+  for (const Port& port : model.inputs) {
+    if (!port.assigned) continue;
+    const Tensor& target = given.at(port.name);
+    if (target.data() == nullptr || !(write_borrowed || is_host_allocation(target.owner())))
+      continue;
+    const auto position = std::ranges::find(model.outputs, port.name, &Port::name);
+    const Tensor fresh = outputs[position - model.outputs.begin()].to_host();
+    std::memcpy(target.data(), fresh.data(), target.bytes());
+  }
 }
 
 }  // namespace graft

@@ -5,12 +5,15 @@
 #include <string>
 #include <vector>
 
-#include "graft/graft.h"
+#include "import/model.h"
 
 namespace graft {
 
-/// In the order of `ports`. Refuses a wrong name, type or shape.
-std::vector<Tensor> checked_inputs(const std::vector<Port>& ports,
-                                   const std::map<std::string, Tensor>& given);
+/// In the model's order. Refuses a wrong name, type or shape.
+std::vector<Tensor> checked_inputs(const Model& model, const std::map<std::string, Tensor>& given);
+
+/// Copies the new value of each assigned input into the caller's tensor, if that can be written to.
+void write_back(const Model& model, const std::map<std::string, Tensor>& given,
+                const std::vector<Tensor>& outputs, bool write_borrowed);
 
 }  // namespace graft

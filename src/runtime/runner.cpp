@@ -109,9 +109,10 @@ std::vector<Tensor> Runner::run_stages(Frame frame, const RunOptions& options) {
 std::vector<Tensor> Runner::run(const std::map<std::string, Tensor>& given,
                                 const RunOptions& options) {
   try {
-    const std::vector<Tensor> inputs = checked_inputs(model_->inputs, given);
+    const std::vector<Tensor> inputs = checked_inputs(*model_, given);
     model_->check_unchanged();
     std::vector<Tensor> outputs = run_stages({Data(inputs.begin(), inputs.end())}, options);
+    write_back(*model_, given, outputs, options.write_borrowed);
     if (runs_++ == 0) {
       const std::lock_guard compiling(compiling_);
       compiler_.wishes().warn_of_unknown_names();

@@ -1,0 +1,103 @@
+#include "import/akg/call.h"
+
+#include "base/error.h"
+#include "import/akg/translators.h"
+#include "ops/elementwise.h"
+#include "ops/movement.h"
+
+namespace graft::akg {
+
+Call::Call(const Kernel& kernel, const Step& step, Graph& graph, std::vector<Slot>& slots)
+    : kernel(kernel),
+      graph(graph),
+      result(kernel.tensors[step.result]),
+      step_(step),
+      slots_(slots) {
+  for (const TensorId id : step.operands)
+    operands_.push_back(kernel.tensors[id].value ? constant(kernel.tensors[id]) : slots[id]);
+}
+
+/// A constant follows the tensor beside it, whose type the selector may have changed.
+std::optional<DType> Call::sibling_float() const {
+  std::optional<DType> dtype;
+  for (const TensorId id : step_.operands)
+    if (const Desc& desc = kernel.tensors[id]; !desc.value && is_float(desc.dtype))
+      dtype = desc.dtype;
+  return dtype;
+}
+
+Slot Call::constant(Desc desc) const {
+  const Tensor& value = *desc.value;
+  if (is_float(desc.dtype)) desc.dtype = sibling_float().value_or(desc.dtype);
+  const Tensor typed = is_float(desc.dtype)
+                           ? tensor_of(desc.dtype, value.shape(), elements<double>(value))
+                           : tensor_of_integers(desc.dtype, value.shape(), graft::integers(value));
+  return Slot::of_stored(desc, broadcast(graph.constant(typed), shape_of(desc.shape)));
+}
+
+void Call::check_complex() const {
+  const bool takes = step_.translator->has(takes_complex);
+  const bool gives = step_.translator->has(gives_complex);
+  auto check = [](const Desc& desc, bool expected) {
+    if (desc.complex == expected) return;
+    throw bad_input("'{}' must {}be complex, but is {}", desc.name, expected ? "" : "not ", desc)
+        .remedy("take a complex tensor apart with CReal and CImag, and make one with Complex");
+  };
+  for (const Slot& operand : operands_) check(operand.desc, takes);
+  check(result, gives);
+}
+
+void Call::translate() {
+  const Translator& op = *step_.translator;
+  check_complex();
+  if (op.view == View::elements) {
+    viewed_ = lined_up(operands_, result);
+  } else {
+    for (const Slot& operand : operands_)
+      viewed_.push_back(op.view == View::stored ? operand.stored : operand.logical);
+  }
+  const Value value = op.translate(*this);
+  const bool only_rounds = is_float(value.dtype()) && is_float(result.dtype);
+  if (value.dtype() != result.dtype && !only_rounds && !op.has(converts))
+    throw bad_input("'{}' is declared as {}, but would be {}", result.name, result.type_name(),
+                    spelling(value.dtype()))
+        .remedy("correct its data_type, or add a Cast");
+  const auto settle = op.view == View::stored ? Slot::of_stored : Slot::of_logical;
+  slots_[step_.result] = settle(result, cast(value, result.dtype));
+}
+
+void Call::assign(size_t i, const Slot& contents) {
+  if (slot(i).desc.value)
+    throw bad_input("it cannot overwrite the constant '{}'", slot(i).desc.name)
+        .remedy("make that an input of the kernel");
+  Slot& target = slots_[step_.operands[i]];
+  target = contents;
+  target.assigned = true;
+}
+
+std::optional<JsonValue> Call::find(std::string_view attribute) const {
+  const auto found = step_.attributes.find(attribute);
+  return found == step_.attributes.end() ? std::nullopt : std::optional(found->second);
+}
+
+JsonValue Call::at(std::string_view attribute) const {
+  if (std::optional<JsonValue> found = find(attribute)) return *std::move(found);
+  throw bad_input("it needs the attribute '{}'", attribute).remedy("add it to \"attr\"");
+}
+
+Ints Call::integers(std::string_view attribute, std::optional<Ints> otherwise) const {
+  return otherwise && !find(attribute) ? *otherwise : read_integers(at(attribute));
+}
+
+int64_t Call::integer(std::string_view attribute, std::optional<int64_t> otherwise) const {
+  if (otherwise && !find(attribute)) return *otherwise;
+  const Ints numbers = integers(attribute);
+  if (numbers.size() != 1) throw at(attribute).mistaken_for("one number");
+  return numbers[0];
+}
+
+bool Call::flag(std::string_view attribute) const {
+  return find(attribute) && at(attribute).boolean();
+}
+
+}  // namespace graft::akg

@@ -1,0 +1,48 @@
+// One op of a kernel, as its translator sees it.
+#pragma once
+
+#include "import/akg/kernel.h"
+#include "import/akg/slot.h"
+
+namespace graft::akg {
+
+class Call {
+ public:
+  /// `slots` has an entry for each of the kernel's tensors, of which the op's operands are filled.
+  Call(const Kernel& kernel, const Step& step, Graph& graph, std::vector<Slot>& slots);
+
+  /// Fills the slot of the result.
+  void translate();
+
+  /// An operand, in the view that the translator asks for.
+  Value operator[](size_t i) const { return viewed_.at(i); }
+  const Values& operands() const { return viewed_; }
+  const Slot& slot(size_t i) const { return operands_.at(i); }
+  /// Overwrites an operand, for the ops that follow and for the caller.
+  void assign(size_t i, const Slot& contents);
+
+  std::optional<JsonValue> find(std::string_view attribute) const;
+  /// Refuses an attribute that is missing, as do the others when they have no `otherwise`.
+  JsonValue at(std::string_view attribute) const;
+  Ints integers(std::string_view attribute, std::optional<Ints> otherwise = {}) const;
+  int64_t integer(std::string_view attribute, std::optional<int64_t> otherwise = {}) const;
+  /// False if it is missing.
+  bool flag(std::string_view attribute) const;
+
+  const Kernel& kernel;
+  Graph& graph;
+  /// A translator may add what it knows of the tiling.
+  Desc result;
+
+ private:
+  std::optional<DType> sibling_float() const;
+  Slot constant(Desc desc) const;
+  void check_complex() const;
+
+  const Step& step_;
+  std::vector<Slot>& slots_;
+  std::vector<Slot> operands_;
+  Values viewed_;
+};
+
+}  // namespace graft::akg
