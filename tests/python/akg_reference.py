@@ -262,6 +262,11 @@ def bounded(name, function, operands, dtype):
         bound = np.zeros(result.shape)
         for corner in each if any(len(e) > 1 for e in ends) else []:
             bound = np.maximum(bound, distance(exact(*corner), result))
+            if name == "Mod":  # Between the corners, a remainder may pass through a whole period.
+                wraps = np.trunc(np.divide(*corner)) != np.trunc(operands[0][0] / operands[1][0])
+                bound = np.maximum(
+                    bound, np.where(wraps, np.abs(operands[1][0]) + operands[1][1], 0)
+                )
     if name.startswith("Paged"):  # Its weights are rounded too, and multiply values of about 1.
         bound = bound + 4 * ROUNDING[dtype]
     if dtype in ROUNDING and name != "Cast" and result.dtype.kind in "fc":

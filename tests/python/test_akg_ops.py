@@ -241,6 +241,7 @@ def test_complex_arrays(cli, tmp_path):
 
 ROWS, COLUMNS = 21, 35
 PADDED = {"format": NZ, "shape": [2, 3, 2, 16, 16]}
+ONE_TILE = {"format": NZ, "shape": [1, 1, 16, 16]}
 
 
 def padded_input(k, shape=(2, ROWS, COLUMNS), layout=NZ, dtype="float32"):
@@ -282,6 +283,23 @@ def test_padding_stays_out_of_a_softmax(device):
     ]
     for y, wanted in zip(actual, expected, strict=True):
         np.testing.assert_allclose(y, wanted, rtol=1e-5)
+
+
+def test_padding_is_still_known_after_a_product_and_a_broadcast():
+    k = Kernel()
+    y = k.MatMul(padded_input(k, [5, 7]), padded_input(k, [7, 3]), result=ONE_TILE)
+    two_tiles = {"format": NZ, "shape": [2, 1, 1, 16, 16]}
+    k.Exp(k.Mul(y, k.input([2, 1, 1]), result=two_tiles), result=two_tiles)
+    a, b, scales = negative(5, 7), negative(7, 3), negative(2, 1, 1) / 50
+    (y,) = session_of(k.info()).run(None, {"x0": tiled(a, NZ), "x1": tiled(b, NZ), "x2": scales})
+    np.testing.assert_allclose(y, tiled(np.exp(a @ b * scales), NZ), rtol=1e-5)
+
+
+def test_a_tiled_constant_says_nothing_of_padding():
+    k, x = Kernel(), negative(1, 1, 16, 16)
+    two = k.constant(2.0) | ONE_TILE | {"ori_shape": [1]}
+    k.Mul(k.input(x.shape, format=NZ), two, result=ONE_TILE)
+    assert np.array_equal(session_of(k.info()).run(None, {"x0": x})[0], 2 * x)
 
 
 @pytest.mark.parametrize("described", ["a", "b", "result"])

@@ -6,6 +6,19 @@
 #include "ops/movement.h"
 
 namespace graft::akg {
+namespace {
+
+/// A float follows its sibling, whose type the selector may have changed.
+Slot constant(Graph& graph, Desc desc, std::optional<DType> sibling) {
+  const Tensor& value = *desc.value;
+  if (is_float(desc.dtype)) desc.dtype = sibling.value_or(desc.dtype);
+  const Tensor typed = is_float(desc.dtype)
+                           ? tensor_of(desc.dtype, value.shape(), elements<double>(value))
+                           : tensor_of_integers(desc.dtype, value.shape(), integers(value));
+  return Slot::of_stored(desc, broadcast(graph.constant(typed), shape_of(desc.shape)));
+}
+
+}  // namespace
 
 Call::Call(const Kernel& kernel, const Step& step, Graph& graph, std::vector<Slot>& slots)
     : kernel(kernel),
@@ -13,26 +26,14 @@ Call::Call(const Kernel& kernel, const Step& step, Graph& graph, std::vector<Slo
       result(kernel.tensors[step.result]),
       step_(step),
       slots_(slots) {
+  std::optional<DType> sibling;
   for (const TensorId id : step.operands)
-    operands_.push_back(kernel.tensors[id].value ? constant(kernel.tensors[id]) : slots[id]);
-}
-
-/// A constant follows the tensor beside it, whose type the selector may have changed.
-std::optional<DType> Call::sibling_float() const {
-  std::optional<DType> dtype;
-  for (const TensorId id : step_.operands)
     if (const Desc& desc = kernel.tensors[id]; !desc.value && is_float(desc.dtype))
-      dtype = desc.dtype;
-  return dtype;
-}
-
-Slot Call::constant(Desc desc) const {
-  const Tensor& value = *desc.value;
-  if (is_float(desc.dtype)) desc.dtype = sibling_float().value_or(desc.dtype);
-  const Tensor typed = is_float(desc.dtype)
-                           ? tensor_of(desc.dtype, value.shape(), elements<double>(value))
-                           : tensor_of_integers(desc.dtype, value.shape(), graft::integers(value));
-  return Slot::of_stored(desc, broadcast(graph.constant(typed), shape_of(desc.shape)));
+      sibling = desc.dtype;
+  for (const TensorId id : step.operands) {
+    const Desc& desc = kernel.tensors[id];
+    operands_.push_back(desc.value ? constant(graph, desc, sibling) : slots[id]);
+  }
 }
 
 void Call::check_complex() const {

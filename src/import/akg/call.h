@@ -35,8 +35,6 @@ class Call {
   Desc result;
 
  private:
-  std::optional<DType> sibling_float() const;
-  Slot constant(Desc desc) const;
   void check_complex() const;
 
   const Step& step_;

@@ -42,7 +42,7 @@ void inherit_ori_shape(std::span<const Slot> operands, Desc& result) {
   std::optional<Shape> shape;
   std::string axes;
   for (const Slot& operand : operands) {
-    if (!operand.desc.ori_shape) continue;
+    if (!operand.desc.ori_shape || operand.desc.value) continue;
     const Value x = operand.logical;
     shape = check::broadcast(x.graph().symbols(), shape.value_or(Shape()), x.shape());
     axes = operand.desc.ori_format;
@@ -66,7 +66,10 @@ Slot Slot::of_stored(const Desc& desc, Value stored) {
 Slot Slot::of_logical(const Desc& desc, Value logical) {
   if (!desc.is_tiled()) return of_stored(desc, logical);
   if (desc.ori_shape) logical = as_declared(logical, desc, *desc.ori_shape);
-  return {desc, pack(logical, desc), logical};
+  Slot slot{desc, pack(logical, desc), logical};
+  if (slot.stored.type().count() != logical.type().count())
+    slot.desc.ori_shape = evaluate(logical.shape());
+  return slot;
 }
 
 Values lined_up(std::span<const Slot> operands, Desc& result) {

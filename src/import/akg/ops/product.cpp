@@ -87,8 +87,6 @@ Value matrix_product(Call& call) {
   Desc& result = call.result;
   if (left.desc.is_tiled() && !result.is_tiled() && std::ssize(result.shape) == y.rank() + 2)
     result.format = Format::fractal_nz;
-  if (result.is_tiled() && !result.ori_shape && !(left.is_vague() && right.is_vague()))
-    result.ori_shape = evaluate(y.shape());
   return y;
 }
 
