@@ -54,7 +54,7 @@ struct PagedAttentionOp : PagedAttention {
   Value decompose(Value q, Value keys, Value values, Value tables, Value lengths,
                   Value bias) const {
     Graph& graph = q.graph();
-    const Size tokens = q.dim(0), size = q.dim(2), heads = keys.dim(2);
+    const Size &tokens = q.dim(0), &size = q.dim(2), &heads = keys.dim(2);
     const Size group = floor_div(q.dim(1), heads), positions = tables.dim(1) * keys.dim(1);
     const Value length = reshape(cast(lengths, DType::i64), {tokens, 1});
     const Value starts = iota(graph, tables.dim(1)) * sizes(graph, {keys.dim(1)}, {});
