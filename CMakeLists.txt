@@ -69,6 +69,8 @@ if(GRAFT_TESTS)
   enable_testing()
   add_subdirectory(tests/cpp)
   add_subdirectory(examples/cpp)
+  add_executable(bench_selection bench/selection.cpp)
+  target_link_libraries(bench_selection PRIVATE graft_engine)
 endif()
 
 include(cmake/install.cmake)

@@ -21,7 +21,7 @@ CTEST = ctest --output-on-failure --no-tests=error --parallel $$(nproc) --test-d
 EXPORTED = $(if $(filter build/models,$(MODELS)),build/models/exported)
 # Kernel templates are left out: their `$holes` are not C.
 FORMATTED = $$(grep -rL '[$$]' --include='*.c' src devices bench examples tests; \
-               find include src devices python examples tests -name '*.cpp' -o -name '*.h')
+               find include src devices python bench examples tests -name '*.cpp' -o -name '*.h')
 
 .PHONY: run build test test-all test-hub bench lint format configure packages test-packages lint-packages
 .NOTPARALLEL:

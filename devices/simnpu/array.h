@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <vector>
 
 #include "graft/plugin.h"
@@ -78,6 +79,28 @@ std::vector<Number> read(const Array& array, const Ints& shape) {
   if (array.count() == 1) return std::vector(count_of(shape), read<Number>(array)[0]);
   return viewed(read<Number>(array), stretched(array.shape, shape));
 }
+
+/// Copies single elements between two arrays.
+class Mover {
+ public:
+  Mover(std::byte* to, const std::byte* from, size_t bytes) : to_(to), from_(from), bytes_(bytes) {}
+  Mover(const Array& to, const Array& from) : Mover(to.data, from.data, to.element_bytes()) {}
+
+  void operator()(int64_t to, int64_t from) const {
+    // A constant size makes it one instruction, and these two are nearly all.
+    if (bytes_ == 4) return move(to, from, 4);
+    bytes_ == 2 ? move(to, from, 2) : move(to, from, bytes_);
+  }
+
+ private:
+  void move(int64_t to, int64_t from, size_t bytes) const {
+    std::memcpy(to_ + to * bytes, from_ + from * bytes, bytes);
+  }
+
+  std::byte* to_;
+  const std::byte* from_;
+  size_t bytes_;
+};
 
 /// An array, as lines along one axis.
 struct Lines {

@@ -55,8 +55,10 @@ class Compiled final : public graft_kernel {
   std::unique_ptr<void, int (*)(void*)> library_{nullptr, dlclose};
 };
 
-void supports(graft_device& /*device*/, const graft_region* region, graft_terms* /*terms*/) {
+void supports(graft_device& /*device*/, const graft_region* region, graft_terms* terms) {
   check_chip(*region);
+  // Compiled C does not reach the matrix unit, and has to make do with 4 lanes.
+  if (is_matrix_work(*region->nodes[0])) terms->cost = 16;
 }
 
 void prepare(graft_device& device, const graft_region* region, graft_kernel** kernel) {

@@ -17,8 +17,13 @@ void compile(graft_device& device, const graft_region& region) {
   } catch (const Failure& refusal) {
     violation("a provider is to prepare what it would refuse: " + refusal.message);
   }
-  for (const graft_value* value : std::span(region.values, region.value_count))
-    require(is_plain(*value), "a provider is to prepare a layout that it did not ask for");
+  for (const graft_node* node : std::span(region.nodes, region.node_count)) {
+    const std::vector<Layout> wanted = layouts_for(*node);
+    for (size_t i = 0; i < wanted.size(); ++i)
+      require(
+          wanted[i] == Layout::of(i < node->operand_count ? *node->operands[i] : *node->results[0]),
+          "a provider is to prepare a layout that it did not ask for");
+  }
   if (device.faults.strike("compilation"))
     throw Failure{GRAFT_FAILED, "the compiler gave up (an injected fault)"};
   if (device.faults.strike("compilation_hang")) std::this_thread::sleep_for(std::chrono::hours(1));
@@ -27,8 +32,15 @@ void compile(graft_device& device, const graft_region& region) {
 void supports(graft_device& /*device*/, const graft_region* region, graft_terms* terms) {
   check_chip(*region);
   Program::check(*region);
+  const graft_node& node = *region->nodes[0];
+  thread_local std::vector<Layout> layouts;
+  layouts = layouts_for(node);
+  for (size_t i = 0; i < layouts.size(); ++i)
+    (i < node.operand_count ? terms->operand_layouts[i] : terms->result_layouts[0]) =
+        layouts[i].shown();
   // The generator has no kernel for some of these, and would have them fall apart into int32.
-  if (std::string_view(region->nodes[0]->op).starts_with("widening_")) terms->cost = 0.5;
+  if (std::string_view(node.op).starts_with("widening_") && node.results[0]->dtype == GRAFT_I32)
+    terms->cost = 0.5;
 }
 
 namespace library {
@@ -37,7 +49,9 @@ void supports(graft_device& device, const graft_region* region, graft_terms* ter
   simnpu::supports(device, region, terms);
   const std::span nodes(region->nodes, region->node_count);
   if (nodes.size() == 1) return;
-  auto is_pointwise = [](const graft_node* node) { return pointwise_ops().contains(node->op); };
+  auto is_pointwise = [](const graft_node* node) {
+    return pointwise_ops().contains(node->op) || node->op == std::string_view("copy");
+  };
   if (!matrix_ops().contains(nodes[0]->op) || nodes.size() > 1 + longest_epilogue ||
       !std::ranges::all_of(nodes.subspan(1), is_pointwise))
     throw Failure{GRAFT_REFUSED, "only the matrix unit takes an epilogue, of a few pointwise ops"};
@@ -48,14 +62,14 @@ void prepare(graft_device& device, const graft_region* region, graft_kernel** ke
   *kernel = new graft_kernel(device);
 }
 
-uint64_t padded(const Array& array) {
-  return (array.bytes() + GRAFT_ALIGNMENT - 1) / GRAFT_ALIGNMENT * GRAFT_ALIGNMENT;
+uint64_t padded(uint64_t bytes) {
+  return (bytes + GRAFT_ALIGNMENT - 1) / GRAFT_ALIGNMENT * GRAFT_ALIGNMENT;
 }
 
 /// Every result is made in the workspace, and the outputs are then copied from there.
 uint64_t workspace_for(const Program& program) {
   uint64_t bytes = 0;
-  for (const Program::Node& node : program.nodes) bytes += padded(program.arrays[node.result]);
+  for (const Program::Node& node : program.nodes) bytes += padded(program.bytes(node.result));
   return bytes;
 }
 
@@ -75,22 +89,22 @@ void launch(graft_device& device, graft_kernel* kernel, const graft_launch* how)
   std::vector<Array> arrays = program.arrays;
   const graft_buffer* buffer = how->buffers;
   for (const size_t id : program.inputs)
-    arrays[id].data = launch.read(*buffer++, arrays[id].bytes());
+    arrays[id].data = launch.read(*buffer++, program.bytes(id));
   std::vector<std::byte*> outputs;
   for (const size_t id : program.outputs)
-    outputs.push_back(launch.write(*buffer++, arrays[id].bytes()));
+    outputs.push_back(launch.write(*buffer++, program.bytes(id)));
   const uint64_t bytes = how->scratch_bytes;
   std::byte* const scratch = bytes > 0 ? launch.write(how->scratch, bytes) : nullptr;
   std::byte* place = scratch;
   for (const Program::Node& node : program.nodes)
-    arrays[node.result].data = std::exchange(place, place + padded(arrays[node.result]));
+    arrays[node.result].data = std::exchange(place, place + padded(program.bytes(node.result)));
 
   launch.submit([=, program = std::move(program), status = launch.status(),
                  saturates = device.options.saturates] {
     poison(scratch, bytes);
     program.run(arrays, status, saturates);
     for (size_t i = 0; i < outputs.size(); ++i)
-      std::copy_n(arrays[program.outputs[i]].data, arrays[program.outputs[i]].bytes(), outputs[i]);
+      std::copy_n(arrays[program.outputs[i]].data, program.bytes(program.outputs[i]), outputs[i]);
   });
 }
 
@@ -130,8 +144,7 @@ void prepare(graft_device& device, const graft_region* region, graft_kernel** ke
   auto subgraph = std::make_unique<Subgraph>(device, *region);
   for (const graft_value* input : std::span(region->inputs, region->input_count))
     subgraph->weights.push_back(
-        input->weight != 0 ? own(device, *input, subgraph->program.arrays[input->id].bytes())
-                           : nullptr);
+        input->weight != 0 ? own(device, *input, subgraph->program.bytes(input->id)) : nullptr);
   const std::lock_guard lock(device.weights_mutex);
   std::erase_if(device.weights, [](const auto& entry) { return entry.second.expired(); });
   *kernel = subgraph.release();
@@ -147,20 +160,21 @@ void launch(graft_device& device, graft_kernel* kernel, const graft_launch* how)
   std::vector<Array> arrays = program.arrays;
   std::vector<std::unique_ptr<Allocation>> outputs;
   for (const size_t id : program.outputs)
-    outputs.push_back(std::make_unique<Allocation>(device.memory, arrays[id].bytes(), "an output"));
+    outputs.push_back(std::make_unique<Allocation>(device.memory, program.bytes(id), "an output"));
 
   Launch launch(device, *kernel, *how);
   for (size_t i = 0; i < program.inputs.size(); ++i) {
     const auto& weight = subgraph.weights[i];
     require(!weight || how->buffers[i].memory == nullptr, "a provider's own weight has a buffer");
     Array& input = arrays[program.inputs[i]];
-    input.data = launch.read(weight ? weight->buffer() : how->buffers[i], input.bytes());
+    input.data =
+        launch.read(weight ? weight->buffer() : how->buffers[i], program.bytes(program.inputs[i]));
   }
   for (size_t i = 0; i < outputs.size(); ++i) {
     require(how->buffers[program.inputs.size() + i].memory == nullptr,
             "an output that its provider allocates has a buffer");
     Array& output = arrays[program.outputs[i]];
-    output.data = launch.write(outputs[i]->buffer(), output.bytes());
+    output.data = launch.write(outputs[i]->buffer(), program.bytes(program.outputs[i]));
   }
   launch.submit([&program, arrays, status = launch.status(), saturates = device.options.saturates] {
     program.run(arrays, status, saturates);

@@ -9,27 +9,6 @@
 namespace graft::simnpu {
 namespace {
 
-/// Copies single elements between two arrays.
-class Mover {
- public:
-  Mover(const Array& to, const Array& from)
-      : to_(to.data), from_(from.data), bytes_(to.element_bytes()) {}
-
-  void operator()(int64_t to, int64_t from) const {
-    // A constant size makes it one instruction, and these two are nearly all.
-    if (bytes_ == 4) return move(to, from, 4);
-    bytes_ == 2 ? move(to, from, 2) : move(to, from, bytes_);
-  }
-
- private:
-  void move(int64_t to, int64_t from, size_t bytes) const {
-    std::memcpy(to_ + to * bytes, from_ + from * bytes, bytes);
-  }
-
-  std::byte *to_, *from_;
-  size_t bytes_;
-};
-
 void fill_from(const Array& out, const Array& in, const View& view) { walk(view, Mover(out, in)); }
 
 void put_at(const Array& out, const Array& in, const Ints& corner) {

@@ -28,19 +28,11 @@ int64_t Call::pick(int64_t index, int64_t size) const {
   return 0;
 }
 
-bool is_plain(const graft_value& value) {
-  const graft_layout& layout = value.layout;
-  return layout.block_count == 0 &&
-         (layout.order == nullptr || std::is_sorted(layout.order, layout.order + value.rank));
-}
-
 void Program::check(const graft_region& region) {
   const std::span values(region.values, region.value_count);
   for (const graft_node* node : std::span(region.nodes, region.node_count)) {
     const std::string op = node->op;
     if (find_op(op) == nullptr) throw Failure{GRAFT_REFUSED, "it has no kernel for " + op};
-    if (op == "copy" && !(is_plain(*node->operands[0]) && is_plain(*node->results[0])))
-      throw Failure{GRAFT_REFUSED, "it knows only row-major tensors"};
     if (!movement_ops().contains(op) && std::ranges::count(values, GRAFT_U64, &graft_value::dtype))
       throw Failure{GRAFT_REFUSED, "it has no arithmetic on uint64"};
   }
@@ -52,6 +44,7 @@ Program::Program(const graft_region& region)
   for (const graft_value* value : std::span(region.values, region.value_count)) {
     require(value->id == arrays.size(), "a value's id is not its position");
     arrays.push_back({value->dtype, {value->shape, value->shape + value->rank}});
+    layouts.push_back(Layout::of(*value));
     require(std::ranges::count(arrays.back().shape, GRAFT_VARIES) == 0,
             "a size is GRAFT_VARIES where it has to be known");
   }
@@ -84,12 +77,22 @@ void Program::run(std::vector<Array> placed, int64_t* status, bool saturates) co
     require(node.site == 0 || status != nullptr, "a kernel that picks by index has no status");
     Array& result = placed[node.result];
     if (result.data == nullptr) {
-      temporaries[node.result].resize(result.bytes());
+      temporaries[node.result].resize(bytes(node.result));
       result.data = temporaries[node.result].data();
     }
-    Call call{{}, result, node.attributes, saturates, status, node.site};
-    for (const size_t id : node.operands) call.in.push_back(placed[id]);
+    // The units' own buffers, in which the padding is masked out.
+    std::vector<std::vector<std::byte>> buffers;
+    auto unpacked = [&](size_t id) {
+      Array array = placed[id];
+      if (!layouts[id].is_row_major()) array.data = buffers.emplace_back(array.bytes()).data();
+      return array;
+    };
+    Call call{{}, unpacked(node.result), node.attributes, saturates, status, node.site};
+    for (const size_t id : node.operands)
+      if (call.in.emplace_back(unpacked(id)).data != placed[id].data)
+        load_tiles(call.in.back(), placed[id].data, layouts[id]);
     if (result.count() > 0) (*node.op)(call);
+    if (call.out.data != result.data) store_tiles(call.out, result.data, layouts[node.result]);
     for (const size_t id : node.operands)
       if (--readers[id] == 0) temporaries[id] = std::vector<std::byte>();
   }

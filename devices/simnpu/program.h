@@ -2,10 +2,9 @@
 #pragma once
 
 #include "ops.h"
+#include "tiles.h"
 
 namespace graft::simnpu {
-
-bool is_plain(const graft_value& value);
 
 struct Program {
   struct Node {
@@ -22,11 +21,14 @@ struct Program {
   static void check(const graft_region& region);
   explicit Program(const graft_region& region);
 
-  /// `placed` is `arrays` with memory for the inputs and outputs, and for any of the others.
+  size_t bytes(size_t id) const { return stored_bytes(arrays[id], layouts[id]); }
+  /// `placed` is `arrays` with memory for the inputs and outputs, and for any of the others. That
+  /// memory holds them in their layouts.
   void run(std::vector<Array> placed, int64_t* status, bool saturates) const;
   bool operator==(const Program&) const = default;
 
   std::vector<Array> arrays;  ///< By value id.
+  std::vector<Layout> layouts;
   std::vector<size_t> inputs, outputs;
   std::vector<Node> nodes;
 };

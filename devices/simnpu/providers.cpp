@@ -9,11 +9,12 @@ namespace {
 constexpr std::array type_names = {"bool",   "int8",   "int16", "int32", "int64", "uint8", "uint16",
                                    "uint32", "uint64", "fp16",  "bf16",  "fp32",  "fp64"};
 
-/// The widening ones are not here: their operands are bytes less a zero point, which it takes.
-constexpr std::array<std::string_view, 4> matrix_work = {"matmul", "conv", "attention",
-                                                         "recurrent"};
+constexpr std::array<std::string_view, 6> matrix_work = {
+    "matmul", "conv", "widening_matmul", "widening_conv", "attention", "recurrent"};
 
 }  // namespace
+
+bool is_matrix_work(const graft_node& node) { return std::ranges::count(matrix_work, node.op) > 0; }
 
 void check_chip(const graft_region& region) {
   for (const graft_value* value : std::span(region.values, region.value_count)) {
@@ -21,9 +22,12 @@ void check_chip(const graft_region& region) {
     if (value->dtype > GRAFT_F64) throw Failure{GRAFT_REFUSED, "the chip lacks that type"};
   }
   for (const graft_node* node : std::span(region.nodes, region.node_count)) {
-    if (std::ranges::count(matrix_work, node->op) == 0) continue;
+    if (!is_matrix_work(*node)) continue;
     const graft_dtype dtype = node->operands[0]->dtype;
-    if (dtype != GRAFT_F16 && dtype != GRAFT_I8)
+    // The int16 operands of a widening op are bytes less a zero point.
+    const bool has_bytes =
+        dtype == GRAFT_I8 || (dtype == GRAFT_I16 && node->results[0]->dtype == GRAFT_I32);
+    if (dtype != GRAFT_F16 && !has_bytes)
       throw Failure{GRAFT_REFUSED,
                     std::string("the matrix unit takes fp16 and int8, not ") + type_names[dtype]};
   }

@@ -16,6 +16,7 @@ namespace graft::simnpu {
 const graft_provider& generated_provider(const Options& options);
 extern const graft_provider library_provider, graph_provider;
 
+bool is_matrix_work(const graft_node& node);
 /// Throws a refusal of what the chip cannot do, whichever provider is asked.
 void check_chip(const graft_region& region);
 void release_kernel(graft_device* device, graft_kernel* kernel);

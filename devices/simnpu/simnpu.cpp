@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "providers.h"
+#include "tiles.h"
 
 namespace graft::simnpu {
 
@@ -121,7 +122,9 @@ graft_device::graft_device(const graft_settings& settings)
                  .provider_count = providers.size(),
                  .providers = providers.data(),
                  .speeds = options.has_speeds ? speeds : graft_speeds{},
-                 .dlpack_type = dlpack_extension_device};
+                 .dlpack_type = dlpack_extension_device,
+                 .layout_count = declared_layouts().size(),
+                 .layouts = declared_layouts().data()};
 }
 
 graft_device& graft_device::enter() {

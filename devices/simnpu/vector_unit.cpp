@@ -106,6 +106,31 @@ Op reduce_by(std::string_view name, double identity) {
   });
 }
 
+/// One axis after another, as the greatest of a window is the greatest of its lines.
+constexpr auto max_pool = []<class Number>(const Call& c, Number) {
+  const Formula<Number> greater = formula<Number>("maximum");
+  c.give(std::vector(1, -HUGE_VAL));
+  const Number least = read<Number>({c.out.dtype, {1}, c.out.data})[0];
+  std::vector<Number> x = read<Number>(c.in[0]);
+  Ints shape = c.in[0].shape;
+  for (size_t i = 0; i < c.list("kernel").size(); ++i) {
+    const int64_t axis = std::ssize(shape) - std::ssize(c.list("kernel")) + static_cast<int64_t>(i);
+    const int64_t taps = c.list("kernel")[i], stride = c.list("strides")[i];
+    const int64_t dilation = c.list("dilations")[i], before = c.list("before")[i];
+    const Lines from(shape, axis);
+    shape[axis] = c.out.shape[axis];
+    const Lines to(shape, axis);
+    std::vector<Number> peaks(count_of(shape), least);
+    for (int64_t line = 0; line < to.count; ++line)
+      for (int64_t window = 0; window < to.length; ++window)
+        for (int64_t tap = 0, at = window * stride - before; tap < taps; ++tap, at += dilation)
+          if (Number& peak = peaks[to.at(line, window)]; at >= 0 && at < from.length)
+            peak = greater(peak, x[from.at(line, at)], 0);
+    x = std::move(peaks);
+  }
+  c.give(x);
+};
+
 constexpr auto scan = []<class Number>(const Call& c, Number) {
   const Lines lines(c.out.shape, c.integer("axis"));
   const Formula<Number> combine = formula<Number>(c.attributes.at("combine").text);
@@ -175,6 +200,7 @@ const Ops& line_ops() {
       {"reduce_product", reduce_by("mul", 1)},
       {"reduce_max", reduce_by("maximum", -HUGE_VAL)},
       {"reduce_min", reduce_by("minimum", HUGE_VAL)},
+      {"max_pool", on_numbers(max_pool)},
       {"scan", on_numbers(scan)},
       {"sort", on_numbers(sort)},
       {"scatter", on_numbers(scatter)},

@@ -80,7 +80,8 @@ typedef enum graft_dtype {
 
 /// The axes in `order`, outermost first, and then a block cut from each of `block_axes`. NHWC is
 /// the order {0,2,3,1}. nChw16c is {0,1,2,3} with a block of 16 from axis 1. A last block is padded
-/// to its full size. All zeros means row-major.
+/// to its full size with zeros: a kernel may count on those in its inputs, and must write them in
+/// its outputs. A struct of all zeros means row-major.
 typedef struct graft_layout {
   const int64_t* order;
   size_t block_count;
@@ -182,12 +183,15 @@ typedef void graft_main_function(void* const* buffers, const int64_t* symbols, i
 /// The terms on which a provider takes an op. They arrive zeroed: row-major, at the usual cost.
 typedef struct graft_terms {
   size_t size;
-  /// One for each operand, to fill in. The engine converts to them. To take an operand as it lies,
-  /// copy its layout here. Arrays of the plugin's own must last until its next call on this thread.
+  /// One for each operand and result, to fill in. The engine converts to them. It asks several
+  /// times, showing the layouts that the op's neighbours have, and picks among the answers: to
+  /// accept one, copy it here. Arrays of the plugin's own must last until its next call on this
+  /// thread.
   graft_layout* operand_layouts;
   graft_layout* result_layouts;
   /// Its time, as a multiple of what the device's `graft_speeds` predict; 0 counts as 1. The
-  /// cheapest provider gets the op, and of equals the first.
+  /// cheapest provider gets the op, and of equals the first, unless another saves more in
+  /// conversions.
   double cost;
 } graft_terms;
 
@@ -273,6 +277,14 @@ typedef struct graft_speeds {
   double transfer_seconds;  ///< What even the smallest transfer takes.
 } graft_speeds;
 
+/// A layout of the device's own, for tensors of one rank. Reports call it by its name.
+typedef struct graft_named_layout {
+  size_t size;
+  const char* name;
+  size_t rank;
+  graft_layout layout;
+} graft_named_layout;
+
 typedef struct graft_description {
   size_t size;
   const char* text;  ///< One line, for `graft devices`.
@@ -281,6 +293,8 @@ typedef struct graft_description {
   graft_speeds speeds;
   const char* warning;  ///< Is shown when a session opens on it. Usually null.
   int32_t dlpack_type;  ///< Its DLDeviceType, if it has `export_memory` and `import_memory`.
+  size_t layout_count;
+  const graft_named_layout* const* layouts;
 } graft_description;
 
 typedef struct graft_plugin {

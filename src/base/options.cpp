@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/parallel.h"
+#include "base/text.h"
 
 namespace graft {
 namespace {
@@ -29,17 +30,6 @@ bool belongs_to_plugin(const std::string& name) { return name.find('.') != std::
 std::string environment(const std::string& variable) {
   const char* value = std::getenv(variable.c_str());
   return value == nullptr ? "" : value;
-}
-
-std::string trimmed(const std::string& text) {
-  const size_t first = text.find_first_not_of(" \t\r\n");
-  if (first == std::string::npos) return "";
-  return text.substr(first, text.find_last_not_of(" \t\r\n") + 1 - first);
-}
-
-std::string lower_case(std::string text) {
-  for (char& c : text) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return text;
 }
 
 /// No shell expands the tilde in `--set cache_dir=~/x` or in a config file.
@@ -101,8 +91,19 @@ const std::vector<OptionSpec>& option_table() {
        "Where to run: a name from `graft devices`, with `:N` for the Nth, or a plugin's path."},
       {"threads", count, "", {},
        "Threads for running and compiling. By default, the cores that this process may use."},
-      {"precision", choice, "keep", {"keep"},
-       "`keep` never computes in a lower precision than the model says."},
+      {"precision", choice, "keep",
+       {"keep", "mixed_fp16", "mixed_bf16", "fp16", "bf16", "fp32",
+        "origin", "must_keep_origin_dtype", "force_fp16", "force_fp32", "cube_fp16in_fp32out",
+        "allow_fp32_to_fp16", "allow_fp32_to_bf16", "allow_mix_precision", "allow_mix_precision_fp16",
+        "allow_mix_precision_bf16", "mixed_float16", "mixed_bfloat16"},
+       "`keep` never computes in a lower precision than the model says. The mixed modes narrow what is "
+       "safe, and the next three all that they can. The rest are Ascend's, as is the name `precision_mode`."},
+      {"precision_ops", list, "", {},
+       "Exceptions, by op type or node, each with a list or a type: `Add=deny,/head/Gemm=fp32`."},
+      {"modify_mixlist", path, "", {},
+       "An Ascend file that changes the lists of a mixed mode."},
+      {"customize_dtypes", path, "", {},
+       "An Ascend file that gives op types and nodes their types."},
       {"provider", choice, "auto", {"auto", "generated", "library", "graph"},
        "The kind of provider to try first. `auto` takes the cheapest for each op."},
       {"provider_ops", list, "", {},
@@ -170,7 +171,8 @@ Options::Options(std::initializer_list<std::pair<std::string, std::string>> valu
 }
 
 Options& Options::set(const std::string& name, const std::string& value) {
-  const std::string key = lower_case(trimmed(name));
+  std::string key = lower_case(trimmed(name));
+  if (key == "precision_mode" || key == "precision_mode_v2") key = "precision";
   given_[key] = belongs_to_plugin(key) ? value : spec_of(key).checked(value);
   return *this;
 }
@@ -181,7 +183,10 @@ Settings::Settings(const Options& options) : chosen_(options.given_) {
 
   device = expand_home(get("device"));
   threads = get("threads").empty() ? usable_cores() : std::stoi(get("threads"));
-  get("precision");  // Its one value needs no action, but the environment may ask for another.
+  precision = get("precision");
+  precision_ops = items_of(get("precision_ops"));
+  modify_mixlist = expand_home(get("modify_mixlist"));
+  customize_dtypes = expand_home(get("customize_dtypes"));
   provider = get("provider");
   for (const std::string& item : items_of(get("provider_ops"))) {
     provider_ops.push_back(op_and_kind(item, get("provider")));

@@ -42,6 +42,9 @@ class Settings {
 
   std::string device;
   int threads = 1;
+  std::string precision;
+  std::vector<std::string> precision_ops;
+  std::string modify_mixlist, customize_dtypes;
   std::string provider;
   /// Op types and nodes, each with the kind of provider that it should have.
   std::vector<std::pair<std::string, std::string>> provider_ops;

@@ -12,4 +12,8 @@ std::string decode_text(std::string_view bytes);
 /// The decoded text of a file. Messages call it `what`, as in "config file", and give its path.
 std::string read_text(const std::string& path, std::string_view what, size_t mebibyte_limit = 1);
 
+/// Without the white space at its ends.
+std::string trimmed(std::string_view text);
+std::string lower_case(std::string text);
+
 }  // namespace graft

@@ -72,8 +72,19 @@ class Reasons {
   std::vector<Group> groups_;
 };
 
+void print_changes(const Json& changes) {
+  if (changes.empty()) return;
+  Table rows = {{"STEP", "FROM", "TO", "WHY"}};
+  for (const Json& change : changes)
+    rows.push_back(
+        {change["step"].dump(), text(change["from"]), text(change["to"]), text(change["reason"])});
+  print("\nCasts and conversions:\n");
+  print_table(rows);
+}
+
 void print_report(const Json& report) {
   print_steps(report);
+  print_changes(report["changes"]);
   Reasons reasons;
   for (const Json& fallback : report["fallbacks"])
     reasons.add(
@@ -92,10 +103,12 @@ void print_report(const Json& report) {
 
   double moved = 0;
   for (const Json& copy : report["copies"]) moved += copy["bytes"].get<double>();
-  print(sformat(
-      "\nkernels: {}, fallbacks: {}, transfers: {} ({}), conversions: {}, peak memory: {}\n",
-      report["steps"].size(), report["fallbacks"].size(), report["copies"].size(), size_text(moved),
-      report["conversions"].get<int64_t>(), size_text(report["peak_bytes"])));
+  print(
+      sformat("\nkernels: {}, fallbacks: {}, transfers: {} ({}), casts: {}, conversions: {}, peak "
+              "memory: {}\n",
+              report["steps"].size(), report["fallbacks"].size(), report["copies"].size(),
+              size_text(moved), report["casts"].get<int64_t>(),
+              report["conversions"].get<int64_t>(), size_text(report["peak_bytes"])));
 }
 
 class Explain final : public Command {

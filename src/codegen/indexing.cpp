@@ -12,6 +12,15 @@ Index loop_index(const Shape& shape, std::string_view prefix) {
   return index;
 }
 
+bool is_anchor(const Node& node) {
+  return node.is(Op::Kind::contraction) || node.is(Op::Kind::serial) ||
+         node.is(Op::Kind::composite);
+}
+
+bool owns_its_results(const Node& anchor) {
+  return anchor.is(Op::Kind::serial) || anchor.types.size() > 1;
+}
+
 bool is_view(const Node& node) {
   return node.is(op::copy) || (node.is(Op::Kind::movement) && node.operands.size() == 1);
 }

@@ -11,6 +11,11 @@ namespace graft {
 /// A loop variable `PREFIX<axis>` for each axis; 0 for one of size 1.
 Index loop_index(const Shape& shape, std::string_view prefix = "i");
 
+/// Whether a kernel for it has loops of its own, and reads its operands from memory.
+bool is_anchor(const Node& node);
+/// Such a kernel may come back to what it has written, so nothing fuses into its stores.
+bool owns_its_results(const Node& anchor);
+
 /// Whether each element of the result is one element of the first operand, unconditionally.
 bool is_view(const Node& node);
 

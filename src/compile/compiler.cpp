@@ -4,14 +4,13 @@
 
 #include "base/error.h"
 #include "compile/fallbacks.h"
-#include "compile/halves.h"
 #include "compile/islands.h"
-#include "compile/layouts.h"
 #include "compile/order.h"
+#include "compile/precision/precision.h"
 #include "compile/prepare.h"
 #include "compile/schedule.h"
+#include "compile/select/select.h"
 #include "device/catalog.h"
-#include "transform/widen.h"
 
 namespace graft {
 namespace {
@@ -37,6 +36,7 @@ Devices open_devices(const Settings& settings) {
 Compiler::Compiler(const Settings& settings, Rules simplifications)
     : settings_(settings),
       simplifications_(std::move(simplifications)),
+      policy_(settings),
       cache_(settings.cache_dir),
       devices_(open_devices(settings)),
       wishes_(settings_),
@@ -48,20 +48,23 @@ Compiler::Compiler(const Settings& settings, Rules simplifications)
 std::shared_ptr<const Program> Compiler::compile(const Graph& imported) {
   device().driver()->check_usable();
   wishes_.read(imported);
+  policy_.read(imported);
   Progress progress("compiling the graph");
   const Graph raised = rewrite(imported, raisings_);
 
   placer_.lift_bans();
   for (std::vector<Setback> all_setbacks;;) {
     placer_.forget();
-    const Graph graph = widen_halves(
-        raised, [&](const Node& node) { return needs_halves(node, placer_, wishes_); });
-    Placed placed = place(rewrite(graph, simplifications_), placer_, wishes_);
+    Precision precision(policy_, placer_, wishes_);
+    Graph graph = precision.narrow(rewrite(precision.widen(raised), simplifications_));
+    Placed placed = place(std::move(graph), placer_, wishes_);
     placed = place(rewrite(placed.graph, simplifications_), placer_, wishes_);
     if (settings_.fallback != "error")
       if (auto exiles = find_small_islands(placed, placer_); !exiles.empty())
         placed = place(std::move(placed.graph), placer_, wishes_, std::move(exiles));
-    placed = select_layouts(placed, placer_);
+    placed =
+        select_forms(placed, placer_, {[&](const Node& node) { return policy_.may_widen(node); }});
+    precision.explain_casts(placed);
     const Fusion fusion = fuse(placed);
     std::vector<Fallback> fallbacks = find_fallbacks(placed, fusion);
     refuse_if_asked(fallbacks);
@@ -78,12 +81,18 @@ std::shared_ptr<const Program> Compiler::compile(const Graph& imported) {
     const auto program = std::make_shared<Program>(Program{.device = &device(),
                                                            .graph = std::move(placed.graph),
                                                            .fallbacks = std::move(fallbacks),
-                                                           .setbacks = std::move(all_setbacks)});
+                                                           .setbacks = std::move(all_setbacks),
+                                                           .reasons = std::move(placed.reasons)});
     schedule(*program, fusion, std::move(kernels));
     order_lanes(*program);
     weights_.supply(*program, settings_.threads, progress);
     return program;
   }
+}
+
+void Compiler::warn_of_unknown_names() const {
+  wishes_.warn_of_unknown_names();
+  policy_.warn_of_unknown_names();
 }
 
 std::optional<Fallback> Compiler::leave_to_host(const Origin& node, const std::string& reason) {

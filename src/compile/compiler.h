@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "compile/place.h"
+#include "compile/precision/policy.h"
 #include "compile/program.h"
 #include "compile/weights.h"
 #include "device/kernel_cache.h"
@@ -22,7 +23,8 @@ class Compiler {
 
   Device& device() const { return *devices_.front(); }
   const KernelCache& cache() const { return cache_; }
-  const Wishes& wishes() const { return wishes_; }
+  /// Those in the options that no graph so far has had.
+  void warn_of_unknown_names() const;
 
  private:
   void refuse_if_asked(const std::vector<Fallback>& fallbacks) const;
@@ -31,6 +33,7 @@ class Compiler {
 
   Settings settings_;
   Rules raisings_ = raising_rules(), simplifications_;
+  PrecisionPolicy policy_;
   KernelCache cache_;
   Devices devices_;
   Wishes wishes_;

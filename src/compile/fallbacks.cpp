@@ -35,7 +35,8 @@ std::vector<Fallback> find_fallbacks(const Placed& placed, const Fusion& fusion)
   };
   for (const auto& [region, provider] : fusion.groups)
     for (const Node* node : region.nodes) {
-      const auto& [chosen, terms, exile, reason] = *placed.choices[node->id];
+      const Exile exile = placed.choices[node->id]->exile;
+      const std::string& reason = placed.choices[node->id]->reason;
       // Without a reason, it converts a layout for the sake of a neighbour that has one.
       if (exile == Exile::none || is_size[node->id] || reason.empty()) continue;
       const std::string& device = provider->device.name();

@@ -20,16 +20,6 @@ constexpr size_t most_nodes = 96;
 constexpr size_t most_floating = 32;
 constexpr size_t longest_epilogue = 8;
 
-bool is_anchor(const Node& node) {
-  return node.is(Op::Kind::contraction) || node.is(Op::Kind::serial) ||
-         node.is(Op::Kind::composite);
-}
-
-/// Such a kernel may come back to what it has written, so nothing fuses into its stores.
-bool owns_its_results(const Node& anchor) {
-  return anchor.is(Op::Kind::serial) || anchor.types.size() > 1;
-}
-
 class Fuser {
  public:
   explicit Fuser(const Placed& placed)
@@ -147,9 +137,11 @@ class Fuser {
     const Index index = loop_index(value.shape());
     const std::optional<Address> found = address(value, index);
     own.floats = false;
+    // Padding has to be there, and has to be zero.
     if (found && found->offset == value.type().offset(index) &&
-        (value.type().layout.blocks().empty() ||
-         value.type().bytes() == found->base.type().bytes())) {
+        (product(value.type().stored_shape()) == value.type().count() ||
+         (value.type().bytes() == found->base.type().bytes() &&
+          value.type().count() == found->base.type().count()))) {
       fusion_.aliases[value.id()] = fusion_.owner(found->base);
     } else {
       start_group(value.node());

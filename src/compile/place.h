@@ -11,6 +11,7 @@ struct Placed {
   std::vector<Known> known;
   /// Null for what nobody computes: leaves, weights, and nodes that are not used.
   std::vector<const Choice*> choices;
+  std::map<int, std::string> reasons;  ///< By node id: why a conversion is there.
 };
 
 /// Replaces each composite that its device does not take whole by its decomposition. `exiles` is

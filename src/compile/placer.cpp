@@ -1,5 +1,6 @@
 #include "compile/placer.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "base/error.h"
@@ -20,6 +21,8 @@ uint64_t sort_of(const Node& node) {
 uint64_t looks_of(const Node& node, const std::vector<Known>& known) {
   uint64_t looks = sort_of(node);
   for (const Value operand : node.operands) {
+    if (const Layout& layout = operand.type().layout; !layout.is_plain())
+      looks = hash_mix(looks, hash_bytes(layout.str()));
     const Tensor* constant = constant_of(operand);
     const bool is_shown = constant != nullptr && constant->count() <= small_count;
     looks = hash_mix(looks, is_shown ? operand->hash : static_cast<uint64_t>(known[operand.id()]));
@@ -40,6 +43,11 @@ std::string told(const Refusals& refusals) {
 
 Placer::Placer(const Devices& devices) : devices_(devices) {}
 
+void Placer::forget() {
+  choices_.clear();
+  kept_.clear();
+}
+
 Answer Placer::ask(const Provider& provider, const Region& region) const {
   if (hangs_.count(&provider) > 1) return Refusal{hangs_.find(&provider)->second};
   const auto ban = bans_.find({&provider, sort_of(*region.anchor)});
@@ -52,6 +60,7 @@ Choice Placer::choose_on(const Device& device, const Region& region, std::string
   std::pair<bool, double> best_rank = {true, HUGE_VAL};
   Refusals refusals;
   Refusals refusals_of_kind;
+  std::vector<const Provider*> takers;
   for (const auto& provider : device.providers()) {
     const bool is_wished = provider->kind_name() == kind;
     if (provider->has(GRAFT_LAST_RESORT) && !is_wished && best.exile == Exile::none) continue;
@@ -62,11 +71,19 @@ Choice Placer::choose_on(const Device& device, const Region& region, std::string
       continue;
     }
     Offer* offer = std::get_if<Offer>(&answer);
+    if (offer != nullptr) takers.push_back(provider.get());
     if (const std::pair rank = {!is_wished, offer != nullptr ? offer->cost : 1}; rank < best_rank) {
       best = offer != nullptr ? Choice{provider.get(), std::move(offer->terms)} : Choice();
+      best.cost = rank.second;
       best_rank = rank;
     }
   }
+  // Subgraphs stay as large as they can be, so a `graph` provider neither has nor is a rival.
+  if (best.provider != nullptr && best.provider->kind != GRAFT_GRAPH)
+    std::ranges::copy_if(takers, std::back_inserter(best.rivals), [&](const Provider* other) {
+      return other != best.provider && other->kind != GRAFT_GRAPH &&
+             (other->kind_name() != kind) == best_rank.first;
+    });
   if (best_rank.first) best.reason = told(best.exile == Exile::none ? refusals_of_kind : refusals);
   if (device.providers().empty()) best.reason = "it has no providers";
   return best;
@@ -90,8 +107,12 @@ const Choice& Placer::choose(const Node& node, const std::vector<Known>& known, 
     at_home.reason = "it is too little work to pay for its transfers";
 
   for (const auto& device : std::span(devices_).subspan(1))
-    if (Choice away = choose_on(*device, region, "auto"); away.exile == Exile::none || is_composite)
-      return choices_[key] = {away.provider, std::move(away.terms), at_home.exile, at_home.reason};
+    if (Choice away = choose_on(*device, region, "auto");
+        away.exile == Exile::none || is_composite) {
+      away.exile = at_home.exile;
+      away.reason = at_home.reason;
+      return choices_[key] = std::move(away);
+    }
   throw failure("no device can compute it: {}", at_home.reason);
 }
 

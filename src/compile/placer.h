@@ -1,6 +1,7 @@
 // Choosing who computes one node.
 #pragma once
 
+#include <deque>
 #include <map>
 #include <memory>
 #include <vector>
@@ -20,6 +21,9 @@ struct Choice {
   Exile exile = Exile::none;
   /// Why it is not on the requested device, or not with the kind of provider that was wished for.
   std::string reason;
+  double cost = 1;  ///< See `graft_terms`.
+  /// The device's other providers that would do as well, but for their cost.
+  std::vector<const Provider*> rivals;
 };
 
 class Placer {
@@ -31,7 +35,11 @@ class Placer {
   /// The answer is valid until `forget`.
   const Choice& choose(const Node& node, const std::vector<Known>& known, Wish wish);
   /// Answers may depend on hints and bans.
-  void forget() { choices_.clear(); }
+  void forget();
+  /// What one provider says, unless it is banned.
+  Answer ask(const Provider& provider, const Region& region) const;
+  /// For a choice that was made elsewhere, and has to last as long as those made here.
+  const Choice& keep(Choice choice) { return kept_.emplace_back(std::move(choice)); }
 
   /// The provider is taken to refuse such nodes, until the next graph: the trouble may pass.
   void ban(const Provider& provider, const Node& node, const std::string& reason);
@@ -44,10 +52,10 @@ class Placer {
 
  private:
   Choice choose_on(const Device& device, const Region& region, std::string_view kind) const;
-  Answer ask(const Provider& provider, const Region& region) const;
 
   const Devices& devices_;
   std::map<std::tuple<uint64_t, std::string_view, Exile>, Choice> choices_;
+  std::deque<Choice> kept_;
   std::map<std::pair<const Provider*, uint64_t>, std::string> bans_;
   std::multimap<const Provider*, std::string> hangs_;
 };

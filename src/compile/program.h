@@ -1,6 +1,7 @@
 // A compiled model: immutable data that the runtime walks.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -85,6 +86,8 @@ struct Program {
   int host_statuses = Step::none, device_statuses = Step::none;
   std::vector<Fallback> fallbacks;
   std::vector<Setback> setbacks;
+  /// By node id: why a change of layout, or a cast between floats, is there.
+  std::map<int, std::string> reasons;
 };
 
 /// What a kernel that picks by index reports: see `graft_launch`.

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "device/plugin_provider.h"
 #include "device/reference.h"
+#include "device/region_view.h"
 
 namespace graft {
 namespace {
@@ -31,6 +32,11 @@ Device::Device(Plugin plugin, int index, const Settings& settings)
     for (const auto* provider : std::span(description_.providers, description_.provider_count))
       if (auto known = plugin_provider(*this, extended(*provider)))
         providers_.push_back(std::move(known));
+    for (const auto* named : std::span(description_.layouts, description_.layout_count)) {
+      if (named->name == nullptr) throw bad_input("a layout that it declares has no name");
+      layout_names_.emplace_back(layout_from(named->layout, static_cast<int>(named->rank)),
+                                 named->name);
+    }
   } catch (const Error& error) {
     throw error.at(sformat("the plugin '{}'", driver_->plugin.path));
   }
@@ -38,6 +44,12 @@ Device::Device(Plugin plugin, int index, const Settings& settings)
 }
 
 Device::~Device() { settle(0); }
+
+std::string Device::spell(const Layout& layout) const {
+  for (const auto& [known, name] : layout_names_)
+    if (known == layout) return "{" + name + "}";
+  return layout.str();
+}
 
 Space Device::staging() const {
   return driver_->has_streams() && calls().allocate_pinned != nullptr ? Space::pinned : Space::host;

@@ -50,6 +50,9 @@ class Device : public std::enable_shared_from_this<Device> {
   const std::string& identity() const { return identity_; }
   const std::vector<std::unique_ptr<Provider>>& providers() const { return providers_; }
 
+  /// "{NC1HWC0}" if the device has a name for it; otherwise as `Layout::str`.
+  std::string spell(const Layout& layout) const;
+
   /// Where it computes.
   Space space() const { return driver_->has_own_memory() ? Space::device : Space::host; }
   /// Where the host's end of a copy on a stream must be.
@@ -85,6 +88,7 @@ class Device : public std::enable_shared_from_this<Device> {
   std::shared_ptr<Driver> driver_;
   graft_description description_{};
   std::string identity_;
+  std::vector<std::pair<Layout, std::string>> layout_names_;
   std::vector<std::unique_ptr<Provider>> providers_;
   std::array<std::unique_ptr<Allocator>, 3> memories_;
   ForkSafeMutex mutex_;

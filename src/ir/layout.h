@@ -9,7 +9,7 @@ namespace graft {
 
 /// An order of the axes, after which come blocks cut from some of them. NHWC is {0,2,3,1}; nChw16c
 /// is {0,1,2,3} with a block of 16 from axis 1. The default is row-major, or "plain".
-/// A last block is padded to its full size: with zeros by `pack`, with anything by a kernel.
+/// A last block is padded to its full size: always with zeros.
 class Layout {
  public:
   struct Block {

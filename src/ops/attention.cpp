@@ -14,7 +14,7 @@ struct AttentionOp : Attention {
   static Type infer(Symbols& symbols, const Type& q, const Type& k, const Type& v, const Type& bias,
                     const Type& keep) {
     check::floating(q);
-    check::same_dtype(q, bias);
+    if (!is_half(q.dtype) || bias.dtype != DType::f32) check::same_dtype(q, bias);
     check::rank_at_least(k, 2);
     if (keep.dtype != DType::boolean) throw bad_input("the mask must be boolean, not {}", keep);
     Type keys = k;
@@ -26,9 +26,10 @@ struct AttentionOp : Attention {
   }
 
   Value decompose(Value q, Value k, Value v, Value bias, Value keep) const {
-    const Value scores = select(keep, matmul(q, swap_axes(k, -1, -2)) * scale, fill) + bias;
-    const Value weights = softmax(scores, -1);
-    return matmul(zero_nan != 0 ? select(is_nan(weights), 0, weights) : weights, v);
+    const Value products = cast(matmul(q, swap_axes(k, -1, -2)), bias.dtype());
+    const Value weights = softmax(select(keep, products * scale, fill) + bias, -1);
+    return matmul(cast(zero_nan != 0 ? select(is_nan(weights), 0, weights) : weights, v.dtype()),
+                  v);
   }
 };
 

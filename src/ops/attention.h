@@ -7,7 +7,7 @@ namespace graft {
 
 /// softmax(select(keep, scale * q k', fill) + bias) v, for operands q [..., Q, D], k [..., K, D],
 /// v [..., K, E], bias and keep. The leading axes broadcast, and the last two operands broadcast
-/// to the scores, [..., Q, K].
+/// to the scores, [..., Q, K]. Beside halves the bias may be f32, as a mask often has to be.
 struct Attention {
   static const Op op;
   double scale;

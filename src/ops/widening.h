@@ -1,5 +1,6 @@
-// Contractions of i16 operands into i32 sums: the core of the quantised ops. A byte less its zero
-// point fits in an i16, and processors multiply and add two of those in each lane.
+// Contractions whose sums are wider than their operands: halves into f32, and i16 into i32. The
+// latter is the core of the quantised ops. A byte less its zero point fits in an i16, and
+// processors multiply and add two of those in each lane.
 #pragma once
 
 #include "ops/contraction.h"
@@ -10,6 +11,9 @@ namespace op {
 /// Composites, with the attributes of `MatMul` and `Conv`.
 extern const Op widening_matmul, widening_conv;
 }  // namespace op
+
+/// Null if it has none.
+const Op* widening_form(const Op& op);
 
 Value widening_matmul(Value a, Value b);
 Value widening_conv(Value x, Value weights, const Conv& how);

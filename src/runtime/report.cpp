@@ -16,16 +16,16 @@ class Reporter {
   Json report(const RunRecord& run, const Device& device) {
     for (const RunRecord::Part& part : run.parts) add_stage(part);
     add_fallbacks(run.fallbacks);
-    return {{"device", device.name()},     {"steps", steps_},
-            {"fallbacks", fallbacks_},     {"setbacks", setbacks_},
-            {"copies", copies_},           {"transfers", copies_.size()},
-            {"conversions", conversions_}, {"peak_bytes", peak_bytes_}};
+    return {{"device", device.name()},  {"steps", steps_},   {"fallbacks", fallbacks_},
+            {"setbacks", setbacks_},    {"copies", copies_}, {"transfers", copies_.size()},
+            {"changes", changes_},      {"casts", casts_},   {"conversions", conversions_},
+            {"peak_bytes", peak_bytes_}};
   }
 
  private:
   static std::string describe(Value value, const Binding& binding) {
     return sformat("{}{}{}", value.dtype(), evaluate(value.shape(), binding.symbols),
-                   value.type().layout);
+                   binding.program->device->spell(value.type().layout));
   }
 
   void add_fallbacks(const std::vector<Fallback>& fallbacks) {
@@ -77,7 +77,7 @@ class Reporter {
     std::set<const Origin*> seen;
     for (const Node* node : step.region.nodes) {
       ops.push_back(node->op->name);
-      conversions_ += node->is(op::copy) ? 1 : 0;
+      add_change(*node, binding);
       for (const auto& origin : node->origins)
         if (seen.insert(origin.get()).second) {
           names.push_back(origin->name);
@@ -105,6 +105,17 @@ class Reporter {
                       {"reason", step.reason}});
   }
 
+  void add_change(const Node& node, const Binding& binding) {
+    const auto reason = binding.program->reasons.find(node.id);
+    if (reason == binding.program->reasons.end()) return;
+    ++(node.is(op::copy) ? conversions_ : casts_);
+    changes_.push_back({{"kind", node.is(op::copy) ? "conversion" : "cast"},
+                        {"from", describe(node.operands[0], binding)},
+                        {"to", describe(node, binding)},
+                        {"step", steps_.size()},
+                        {"reason", reason->second}});
+  }
+
   void add_copy(const Step& step, int64_t bytes, const Binding& binding) {
     const Value value = binding.program->slots[step.slots[0]].value;
     copies_.push_back(
@@ -118,8 +129,8 @@ class Reporter {
   }
 
   Json steps_ = Json::array(), fallbacks_ = Json::array(), setbacks_ = Json::array(),
-       copies_ = Json::array();
-  int64_t stage_ = 0, conversions_ = 0, peak_bytes_ = 0;
+       copies_ = Json::array(), changes_ = Json::array();
+  int64_t stage_ = 0, casts_ = 0, conversions_ = 0, peak_bytes_ = 0;
   std::map<int, size_t> makers_;  ///< By slot: the step whose result it holds.
   std::set<std::pair<std::string, std::string>> fallen_;
 };

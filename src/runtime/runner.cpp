@@ -115,7 +115,7 @@ std::vector<Tensor> Runner::run(const std::map<std::string, Tensor>& given,
     write_back(*model_, given, outputs, options.write_borrowed);
     if (runs_++ == 0) {
       const std::lock_guard compiling(compiling_);
-      compiler_.wishes().warn_of_unknown_names();
+      compiler_.warn_of_unknown_names();
     }
     return outputs;
   } catch (const Error& error) {

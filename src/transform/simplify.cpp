@@ -30,6 +30,8 @@ Value one_transpose(const Match& m) {
   return transpose(m[x], order);
 }
 
+bool has_no_depth(const Match& m) { return m.old(x).dim(-1) == 1 && on_floats(m); }
+
 bool has_constant_weights(const Match& m) {
   return std::ranges::all_of(std::array{y, a, b, c, d},
                              [&](const Pattern& hole) { return constant_of(m.old(hole)); });
@@ -69,6 +71,8 @@ const Rules& simplifying_rules() {
       {"never",            select(0, x, y),                   y},
       {"reshape-twice",    reshaped(reshaped(x)),             one_reshape},
       {"transpose-twice",  transposed(inner(transposed(x))),  one_transpose},
+      // It is then no product to the precision policy, which would round a table of angles.
+      {"outer-product",    Pattern(MatMul::op, {x, y}),       x * y,            has_no_depth},
       {"conv-norm",        normalised(convolved),             fold_batch_norm,  has_constant_weights},
       {"conv-bias-norm",   normalised(once(convolved + z)),   fold_batch_norm,  has_constant_weights},
   };

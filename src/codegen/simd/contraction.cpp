@@ -26,11 +26,12 @@ constexpr int64_t smallest_task = 1 << 16;
 bool is_widening(const Node& node) {
   return node.is(op::widening_matmul) || node.is(op::widening_conv);
 }
+/// Such a product goes through its depth in pairs, each of which fills one i32.
+bool is_paired(const Node& node) { return is_widening(node) && node.type().dtype == DType::i32; }
 bool is_matmul(const Node& node) { return node.is(MatMul::op) || node.is(op::widening_matmul); }
 
-/// A widening product goes through its depth in pairs, each of which fills one i32.
 bool is_product(const Node& node) {
-  if (!is_widening(node)) return node.is(Op::Kind::contraction);
+  if (!is_paired(node)) return node.is(Op::Kind::contraction) || is_widening(node);
   return floor_mod(node.operands[1].dim(is_matmul(node) ? -2 : 1), 2) == 0;
 }
 
@@ -64,11 +65,11 @@ Terms contraction_terms(const Node& node, const Target& target) {
   const int rank = node.operands[1].rank();
   const int columns = is_matmul(node) ? rank - 1 : 0, depth = is_matmul(node) ? rank - 2 : 1;
   std::vector<Layout::Block> blocks = {{columns, panel_width(node, target)}};
-  if (is_widening(node)) blocks.push_back({depth, 2});
+  if (is_paired(node)) blocks.push_back({depth, 2});
   const Layout panels(Layout::with_innermost(depth, rank).order(rank), blocks);
   const Layout rows = is_matmul(node) ? Layout() : Layout::with_innermost(1, rank);
   // A view might not keep the pairs aligned.
-  return {{{rows, !is_widening(node)}, {panels}}, {rows}};
+  return {{{rows, !is_paired(node)}, {panels}}, {rows}};
 }
 
 /// Either op as products of [rows, taps x depth] by [taps x depth, columns]. The indices are in
@@ -240,15 +241,14 @@ Holes locate_rows(Emitter& out, const Product& p, const Address& left, int64_t e
 
 Kernel generate_contraction(const Region& region, const Target& target) {
   const Node& node = *region.anchor;
-  const DType dtype = node.type().dtype;
+  const DType dtype = is_paired(node) ? DType::i32 : node.operands[0].dtype();
   const int64_t width = panel_width(node, target);
   Product p = is_matmul(node) ? as_product(node, width) : as_product(node, node.as<Conv>(), width);
-  if (is_widening(node)) p.depth = floor_div(p.depth, 2);
+  if (is_paired(node)) p.depth = floor_div(p.depth, 2);
   const Tiling t = choose_tiling(p, width, dtype, target);
 
   Emitter out(region, target, p.result);
-  Holes holes =
-      locate_rows(out, p, out.address(node.operands[0], p.left), is_widening(node) ? 2 : 1);
+  Holes holes = locate_rows(out, p, out.address(node.operands[0], p.left), is_paired(node) ? 2 : 1);
   const std::string find_panel = out.fragment([&] {
     out.line("const T* weights = (const T*)({});",
              out.pointer(out.address(node.operands[1], p.right)));
@@ -263,7 +263,7 @@ Kernel generate_contraction(const Region& region, const Target& target) {
       {{"T", stored_type(dtype)},
        {"R", register_type(dtype)},
        {"widened", from_stored(dtype, "stored")},
-       {"add_product", is_widening(node) ? "gk_add_pairs(total, a, b)" : "total + a * b"},
+       {"add_product", is_paired(node) ? "gk_add_pairs(total, a, b)" : "total + a * b"},
        {"tile_rows", t.rows},
        {"vectors", t.vectors},
        {"width", width},

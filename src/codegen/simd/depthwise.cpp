@@ -4,7 +4,7 @@
 #include "codegen/simd/anchors.h"
 #include "codegen/simd/emitter.h"
 #include "codegen/simd/scalars.h"
-#include "ops/contraction.h"
+#include "ops/widening.h"
 
 namespace graft::simd {
 namespace {
@@ -19,7 +19,8 @@ constexpr int64_t most_taps = 64, most_lines = 64;
 constexpr int64_t grain = 1 << 16;
 
 bool is_depthwise(const Node& node) {
-  if (!node.is(Conv::op)) return false;
+  if (!node.is(Conv::op) && !(node.is(op::widening_conv) && is_float(node.type().dtype)))
+    return false;
   const Value w = node.operands[1];
   const int64_t taps = w.dim(-1).constant();
   return w.dim(0) == node.as<Conv>().groups && w.dim(0) != 1 && w.dim(1) == 1 &&

@@ -14,9 +14,14 @@ namespace graft::simd {
 namespace {
 
 constexpr std::string_view entry = R"(
+GK_INLINE void clear_padding($parameters) {
+  $padding
+}
+
 __attribute__((visibility("default")))
 void graft_main(void* const* buffers, const i64* symbols, i64 task, i64 tasks, void* scratch, i64* status) {
   run($unpacked);
+  clear_padding($unpacked);
 }
 )";
 
@@ -92,6 +97,13 @@ void Emitter::define(Value spine, const std::string& vector) {
              [&] { return let(vector_type(spine.dtype()), vector); });
 }
 
+bool Emitter::is_rounded(Value half) const {
+  if (is_literal(half) || position(region_.inputs, half) >= 0 || half->is(op::cast)) return true;
+  return (half->is(Op::Kind::movement) || half->is(Op::Kind::gather) || half->is(op::copy)) &&
+         std::ranges::all_of(half->operands,
+                             [&](Value v) { return !is_half(v.dtype()) || is_rounded(v); });
+}
+
 std::string Emitter::compute(Value value, const Index& index) {
   const std::string type = vector_type(value.dtype());
   if (is_literal(value)) return let(type, literal(*constant_of(value)));
@@ -105,7 +117,12 @@ std::string Emitter::compute(Value value, const Index& index) {
     operands.push_back(at(operand, broadcast_index(operand.shape(), index)));
   const DType from = value->operands.back().dtype();
   if (value->is(op::copy)) return operands[0];
-  if (value->is(op::cast)) return let(type, converted(operands[0], from, value.dtype()));
+  if (value->is(op::cast)) {
+    // Halves are computed in f32 registers. Rounding here makes fusion hide no overflow.
+    if (is_half(from) && !is_rounded(value->operands[0]))
+      operands[0] = let(vector_type(from), converted(operands[0], DType::f32, from));
+    return let(type, converted(operands[0], from, value.dtype()));
+  }
   if (value->is(op::bitcast)) return let(type, reinterpreted(operands[0], from, value.dtype()));
   return let(type, applied(*value->op, from, std::move(operands)));
 }
@@ -222,8 +239,31 @@ std::string Emitter::epilogue(const Lanes& lanes, const std::string& vector) {
   });
 }
 
+void Emitter::clear_padding(Value output) {
+  const Type& type = output.type();
+  Shape padded = type.shape;
+  for (const auto& [axis, size] : type.layout.blocks())
+    padded[axis] = ceil_div(padded[axis], size) * size;
+  for (const auto& [axis, size] : type.layout.blocks()) {
+    if (padded[axis] == type.dim(axis)) continue;
+    Shape box = padded;
+    box[axis] = padded[axis] - type.dim(axis);
+    padded[axis] = type.dim(axis);  // Each corner belongs to one box.
+    Index index = unflatten(Size::index("i", product(box)), box);
+    index[axis] = index[axis] + type.dim(axis);
+    block(sformat("for (i64 n = {}, i = n * task / tasks; i < n * (task + 1) / tasks; ++i)",
+                  invariant(product(box))),
+          [&] {
+            line("*({}) = 0;", pointer({output, type.offset(index)}));
+          });
+  }
+}
+
 Kernel Emitter::finish(std::string_view pattern, Holes holes, const Size& tasks,
                        int64_t scratch_bytes) {
+  const std::string padding = fragment([&] {
+    for (const Value output : region_.outputs) clear_padding(output);
+  });
   std::vector<std::string> parameters;
   std::vector<std::string> arguments;
   std::vector<std::string> unpacked;
@@ -244,8 +284,10 @@ Kernel Emitter::finish(std::string_view pattern, Holes holes, const Size& tasks,
   pass("i64*", "status", "status");
 
   holes.insert({{"parameters", join(parameters)}, {"arguments", join(arguments)}});
-  return {fill(pattern, holes) + fill(entry, {{"unpacked", join(unpacked)}}), tasks,
-          round_up(scratch_bytes, alignment), workers_, checked_};
+  return {fill(pattern, holes) + fill(entry, {{"parameters", join(parameters)},
+                                              {"padding", padding},
+                                              {"unpacked", join(unpacked)}}),
+          tasks, round_up(scratch_bytes, alignment), workers_, checked_};
 }
 
 }  // namespace graft::simd

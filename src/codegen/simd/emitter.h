@@ -57,6 +57,9 @@ class Emitter : public Code {
   Spread spread(const Size& offset) const;
   Size with_lane(const Size& size) const;
   std::string buffer(Value value) const;
+  bool is_rounded(Value half) const;
+  /// No element is written twice, so tasks may do their shares of this at any time.
+  void clear_padding(Value output);
   std::string compute(Value value, const Index& index);
   std::string load(Value input, const Index& index);
   std::string number(DType dtype, const Size& size);

@@ -13,34 +13,38 @@ Variable keeper(size_t index) { return absent - 1 - static_cast<Variable>(index)
 
 }  // namespace
 
+std::vector<Translators> all_translators() {
+  return {activation_ops(),
+          attention_ops(),
+          constant_ops(),
+          control_ops(),
+          gguf_ops(),
+          indexing_ops(),
+          linear_attention_ops(),
+          linear_ops(),
+          loss_ops(),
+          math_ops(),
+          microsoft_attention_ops(),
+          microsoft_ops(),
+          norm_ops(),
+          packing_ops(),
+          quantised_ops(),
+          random_ops(),
+          recurrent_ops(),
+          reduction_ops(),
+          resize_ops(),
+          sampling_ops(),
+          selection_ops(),
+          sequence_ops(),
+          shape_ops(),
+          signal_ops(),
+          slicing_ops(),
+          text_ops(),
+          window_ops()};
+}
+
 const Translator* find_translator(std::string_view op) {
-  for (const Translators family : {activation_ops(),
-                                   attention_ops(),
-                                   constant_ops(),
-                                   control_ops(),
-                                   gguf_ops(),
-                                   indexing_ops(),
-                                   linear_attention_ops(),
-                                   linear_ops(),
-                                   loss_ops(),
-                                   math_ops(),
-                                   microsoft_attention_ops(),
-                                   microsoft_ops(),
-                                   norm_ops(),
-                                   packing_ops(),
-                                   quantised_ops(),
-                                   random_ops(),
-                                   recurrent_ops(),
-                                   reduction_ops(),
-                                   resize_ops(),
-                                   sampling_ops(),
-                                   selection_ops(),
-                                   sequence_ops(),
-                                   shape_ops(),
-                                   signal_ops(),
-                                   slicing_ops(),
-                                   text_ops(),
-                                   window_ops()})
+  for (const Translators family : all_translators())
     for (const Translator& translator : family)
       if (translator.op == op) return &translator;
   return nullptr;

@@ -69,6 +69,7 @@ Translators slicing_ops();
 Translators text_ops();
 Translators window_ops();
 
+std::vector<Translators> all_translators();
 /// Null if there is none.
 const Translator* find_translator(std::string_view op);
 

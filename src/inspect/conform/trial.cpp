@@ -4,8 +4,8 @@
 #include <cstring>
 
 #include "base/error.h"
-#include "compile/layouts.h"
 #include "compile/prepare.h"
+#include "compile/select/select.h"
 #include "device/region_view.h"
 #include "inspect/conform/sample.h"
 #include "inspect/conform/worker.h"
@@ -17,19 +17,20 @@ namespace {
 /// Of a conversion, its operand.
 Value unconverted(Value value) { return value->is(op::copy) ? value->operands[0] : value; }
 
-/// The padding gets NaN, as another kernel may leave anything there.
 Tensor laid_out(const Tensor& plain, const Type& type, const Ints& symbols) {
   Tensor stored(type.dtype, evaluate(type.stored_shape(), symbols));
   type.layout.pack(plain, stored);
-  if (stored.count() == plain.count()) return stored;
-  const Tensor ones(DType::u8, plain.shape()), is_used(DType::u8, stored.shape());
-  std::memset(ones.data(), 1, ones.bytes());
-  type.layout.pack(ones, is_used);
-  const size_t size = element_bytes(type.dtype);
-  for (int64_t i = 0; i < stored.count(); ++i)
-    if (static_cast<const char*>(is_used.data())[i] == 0)
-      std::memset(static_cast<char*>(stored.data()) + i * size, 0xff, size);
   return stored;
+}
+
+/// Checks the padding on the way.
+Tensor row_major(const Tensor& stored, const Type& type, const Ints& symbols) {
+  Tensor plain(type.dtype, evaluate(type.shape, symbols));
+  type.layout.unpack(stored, plain);
+  if (stored.count() != plain.count() &&
+      std::memcmp(laid_out(plain, type, symbols).data(), stored.data(), stored.bytes()) != 0)
+    throw failure("the padding of its result, {}, is not all zero bits", type);
+  return plain;
 }
 
 }  // namespace
@@ -77,10 +78,7 @@ void Trial::place(Graph graph) {
 }
 
 void Trial::lay_out() {
-  const Devices host = {open_device("ref", Settings())};
-  Placer stand_in(host);
-  placed_ = select_layouts(placed_, stand_in);
-  for (Output& output : placed_.graph.outputs) output.value = unconverted(output.value);
+  placed_ = select_forms(placed_, stand_in_, {.of_outputs = true});
   const std::vector<int> uses = count_uses(placed_.graph);
   for (const Node& node : placed_.graph.nodes())
     if (const Choice*& choice = placed_.choices[node.id]; choice != nullptr && node.is(op::copy))
@@ -139,11 +137,8 @@ Launched Trial::run(const Tensors& inputs, const Ints& symbols, Timing timing) c
       computed[step.region.outputs[i].id()] = launched.outputs[i];
     if (launched.status.site != 0) all.status = launched.status;
   }
-  for (const Output& output : placed_.graph.outputs) {
-    const Type& type = output.value.type();
-    type.layout.unpack(stored(output.value),
-                       all.outputs.emplace_back(type.dtype, evaluate(type.shape, symbols)));
-  }
+  for (const Output& output : placed_.graph.outputs)
+    all.outputs.push_back(row_major(stored(output.value), output.value.type(), symbols));
   return all;
 }
 

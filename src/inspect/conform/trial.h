@@ -34,6 +34,8 @@ class Trial {
   const Choice* ask(const Node& node);
 
   const Provider& provider_;
+  const Devices host_ = {open_device("ref", Settings())};
+  Placer stand_in_{host_};
   std::string refusal_;
   std::deque<Choice> choices_;
   Placed placed_;
