@@ -12,6 +12,9 @@ namespace op {
 extern const Op widening_matmul, widening_conv;
 }  // namespace op
 
+inline bool is_widening(const Node& node) {
+  return node.is(op::widening_matmul) || node.is(op::widening_conv);
+}
 /// Null if it has none.
 const Op* widening_form(const Op& op);
 

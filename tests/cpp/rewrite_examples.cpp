@@ -47,7 +47,7 @@ const Example hitting[] = {
     {"reciprocal", [](Value x) { return pow(x, -1); }},
     {"always", [](Value x) { return select(flag(x, true), x, -x); }},
     {"never", [](Value x) { return select(flag(x, false), x, -x); }},
-{"outer-product", [](Value x) { return matmul(unsqueeze(x, {3}), unsqueeze(x, {2})); }},
+    {"outer-product", [](Value x) { return matmul(unsqueeze(x, {3}), unsqueeze(x, {2})); }},
     {"reshape-twice",
      [](Value x) {
        return reshape(reshape(x, {30}), {5, 6});
@@ -108,7 +108,7 @@ const Example missing[] = {
      }},
     {"transpose-twice", [](Value x) { return swap_axes(reverse(swap_axes(x, 0, 1), 0), 0, 1); }},
     {"outer-product", [](Value x) { return matmul(x, swap_axes(x, 1, 2)); }},
-{"conv-norm", [](Value x) { return normalised(convolved(x)) + convolved(x); }},
+    {"conv-norm", [](Value x) { return normalised(convolved(x)) + convolved(x); }},
     {"conv-bias-norm", [](Value x) { return normalised(abs(convolved(x)) + row(x)); }},
     {"attention", [](Value x) { return matmul(softmax(scores(x), -2), x); }},
     {"attention-without-nan",

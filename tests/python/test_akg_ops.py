@@ -472,3 +472,16 @@ def test_other_arrays_are_left_alone(doubling, tmp_path, cli):
 @pytest.mark.parametrize("command", ["run", "bench", "explain"])
 def test_every_command_takes_a_kernel(doubling, cli, command):
     assert cli(command, doubling, *(["--runs", 2] if command == "bench" else [])).stdout
+
+
+def test_a_product_of_halves_into_fp32_stays_on_the_matrix_unit():
+    a, y = (
+        {"tensor_name": name, "shape": [2, 2], "data_type": dtype}
+        for name, dtype in [("a", "float16"), ("y", "float32")]
+    )
+    product = {"name": "MatMul", "input_desc": [[a], [a]], "output_desc": [y]}
+    text = json.dumps({"input_desc": [[a]], "op_desc": [product], "output_desc": [y]})
+    session = graft.Session(text.encode(), device="simnpu", fallback="error")
+    assert (
+        session.run(None, {"a": np.full((2, 2), 300, np.float16)})[0].tolist() == [[18e4] * 2] * 2
+    )

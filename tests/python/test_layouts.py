@@ -74,7 +74,9 @@ def test_readers_share_a_conversion(provider):
 
 def test_a_conversion_goes_where_the_tensor_is_small():
     body = "p = Conv(x, w) e = Relu(p) y = ReduceMax(e, axes)"
-    report = run(body, normal(4, 16, 64, 64), "library", axes=np.array([3]), **weights(w=(16, 16, 1, 1)))
+    report = run(
+        body, normal(4, 16, 64, 64), "library", axes=np.array([3]), **weights(w=(16, 16, 1, 1))
+    )
     last = [change for change in report["changes"] if change["kind"] == "conversion"][-1]
     assert last["from"] == "f16[4,16,64,1]{NC1HWC0}"
 

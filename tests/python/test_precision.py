@@ -120,7 +120,9 @@ def test_sums_and_norms_accumulate_in_fp32(kind, options):
     [("Add", floats(1e5)), ("Mul", floats(1e-9)), ("Add", np.full((900, 5, 7), 7e4, np.float32))],
 )
 def test_a_constant_that_does_not_fit_is_not_narrowed(op, constant, mode):
-    y, report = compute(f"p = MatMul(x, w) y = {op}(p, c)", X, {"w": W, "c": constant}, precision=mode)
+    y, report = compute(
+        f"p = MatMul(x, w) y = {op}(p, c)", X, {"w": W, "c": constant}, precision=mode
+    )
     p = product(*F16)
     np.testing.assert_allclose(y, p + constant if op == "Add" else p * constant, rtol=1e-6)
     assert "does not fit in f16" in reasons(report)
@@ -176,7 +178,9 @@ def test_the_first_products_of_a_deep_model_stay_exact(device):
     weights = {"w": floats([1 + 2**-12, 0], [-1, 0]), "two": 2 * np.eye(2, dtype=np.float32)}
     body = "p0 = MatMul(x, w) " + " ".join(f"p{i + 1} = MatMul(p{i}, two)" for i in range(20))
     weights["half"] = weights["two"] / 4
-    deep = body + " ".join(f" p{i + 1} = MatMul(p{i}, half)" for i in range(20, 40)) + " y = Neg(p40)"
+    deep = (
+        body + " ".join(f" p{i + 1} = MatMul(p{i}, half)" for i in range(20, 40)) + " y = Neg(p40)"
+    )
     options = {"device": device, "precision": "mixed_fp16", "fallback": "error"}
     y, _ = compute(deep, x, weights, **options)
     np.testing.assert_allclose(y, -x @ weights["w"], rtol=2e-3)
@@ -206,7 +210,14 @@ def test_a_name_that_nothing_has_is_warned_of(cli, classifier):
 
 
 def test_explain_says_why(cli, classifier):
-    flags = ["--device", "simnpu", "--set", "precision=mixed_fp16", "--set", "precision_ops=Tanh=deny"]
+    flags = [
+        "--device",
+        "simnpu",
+        "--set",
+        "precision=mixed_fp16",
+        "--set",
+        "precision_ops=Tanh=deny",
+    ]
     report = json.loads(cli("explain", classifier, "--json", *flags).stdout)
     kinds = [change["kind"] for change in report["changes"]]
     assert (kinds.count("cast"), kinds.count("conversion")) == (4, 2)
@@ -231,7 +242,9 @@ def test_small_models_run_wholly_on_simnpu(mode, kind):
 def test_benchmark_models_in_mixed_fp16(name, provider):
     path = EXPORTED / f"{name}.onnx"
     session, inputs = simnpu(path, precision="mixed_fp16", provider=provider), read_inputs(path)
-    assert_near(session.run(None, inputs), onnxruntime.InferenceSession(path).run(None, inputs), 2e-2)
+    assert_near(
+        session.run(None, inputs), onnxruntime.InferenceSession(path).run(None, inputs), 2e-2
+    )
     assert name != "resnet50" or session.explain()["conversions"] <= 4
 
 

@@ -79,7 +79,9 @@ def test_fp16_models_run_wholly_on_each_kind(name, kind):
     assert (len(steps) == 1) == (kind == "graph")
     assert any("attention" in step["ops"] for step in steps) == (name == "transformer")
     if name == "resnet":
-        assert any({"conv", "add"} <= set(step["ops"]) for step in steps)
+        # A library gives its sums unrounded to the addition in f32.
+        conv = "conv" if kind == "generated" else "widening_conv"
+        assert any({conv, "add"} <= set(step["ops"]) for step in steps)
 
 
 @pytest.mark.slow

@@ -23,9 +23,6 @@ constexpr int64_t most_band_rows = 256;
 /// Fewer multiplications than this are not worth another thread.
 constexpr int64_t smallest_task = 1 << 16;
 
-bool is_widening(const Node& node) {
-  return node.is(op::widening_matmul) || node.is(op::widening_conv);
-}
 /// Such a product goes through its depth in pairs, each of which fills one i32.
 bool is_paired(const Node& node) { return is_widening(node) && node.type().dtype == DType::i32; }
 bool is_matmul(const Node& node) { return node.is(MatMul::op) || node.is(op::widening_matmul); }

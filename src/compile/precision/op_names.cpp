@@ -6,6 +6,7 @@
 
 #include "base/format.h"
 #include "compile/precision/modes.h"
+#include "import/akg/translators.h"
 #include "import/onnx/translators.h"
 #include "ops/attention.h"
 #include "ops/contraction.h"
@@ -94,6 +95,8 @@ const std::map<std::string, Entry>& dictionary() {
       for (const std::string_view name : names) add(name, meaning, condition);
     for (const onnx::Translators family : onnx::all_translators())
       for (const onnx::Translator& translator : family) add(translator.op, translator.op, nullptr);
+    for (const akg::Translators family : akg::all_translators())
+      for (const akg::Translator& translator : family) add(translator.op, translator.op, nullptr);
     for (const Op* op : all_ops()) add(op->name, op->name, nullptr);
     return all;
   }();

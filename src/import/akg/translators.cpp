@@ -13,9 +13,12 @@ void Signature::check(size_t operands) const {
                                            join(parameters)));
 }
 
+std::vector<Translators> all_translators() {
+  return {assignment_ops(), elementwise_ops(), product_ops(), reduction_ops(), shape_ops()};
+}
+
 const Translator& translator_of(std::string_view op) {
-  const Translators families[] = {assignment_ops(), elementwise_ops(), product_ops(),
-                                  reduction_ops(), shape_ops()};
+  const std::vector<Translators> families = all_translators();
   for (const Translators family : families)
     for (const Translator& translator : family)
       if (translator.op == op) return translator;

@@ -55,6 +55,7 @@ Translators product_ops();
 Translators reduction_ops();
 Translators shape_ops();
 
+std::vector<Translators> all_translators();
 /// Refuses an op that is not in the table.
 const Translator& translator_of(std::string_view op);
 

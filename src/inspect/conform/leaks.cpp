@@ -14,6 +14,8 @@ namespace {
 
 /// Only a leak lasts this long. With oneDNN, the heap grows for eight rounds before it settles.
 constexpr int rounds = 40;
+/// One round without growth may only mean that another thread was late in freeing something.
+constexpr int enough_quiet_rounds = 3;
 
 struct Gauge {
   std::string_view name;
@@ -45,16 +47,18 @@ int64_t bytes_in_use(const Device& device) {
 
 void check_for_leak(const Device& device, std::string_view what, int repeats,
                     const std::function<void()>& work) {
-  std::array<int64_t, gauges.size()> level{}, least_growth{};
+  std::array<int64_t, gauges.size()> level{}, least_growth{}, quiet_rounds{};
   least_growth.fill(INT64_MAX);
-  auto leaks = [&](size_t i) { return least_growth[i] >= gauges[i].smallest_leak; };
+  auto leaks = [&](size_t i) { return quiet_rounds[i] < enough_quiet_rounds; };
   for (int round = 0; round <= rounds; ++round) {
     announce(sformat("repeating {}", what));
     for (int i = 0; i < repeats; ++i) work();
     bool any = false;
     for (size_t i = 0; i < gauges.size(); ++i) {
       const int64_t before = std::exchange(level[i], gauges[i].read(device));
-      if (round > 0) least_growth[i] = std::min(least_growth[i], (level[i] - before) / repeats);
+      const int64_t growth = (level[i] - before) / repeats;
+      if (growth >= gauges[i].smallest_leak) least_growth[i] = std::min(least_growth[i], growth);
+      if (growth < gauges[i].smallest_leak && round > 0) ++quiet_rounds[i];
       any |= leaks(i);
     }
     if (!any) return;

@@ -7,16 +7,22 @@
 #include "import/akg/tiling.h"
 #include "import/akg/translators.h"
 #include "ops/check.h"
-#include "ops/contraction.h"
 #include "ops/elementwise.h"
 #include "ops/movement.h"
 #include "ops/paged.h"
+#include "ops/widening.h"
 
 namespace graft::akg {
 namespace {
 
+bool widens(const Call& call) {
+  return is_half(call[0].dtype()) && call[0].dtype() == call[1].dtype() &&
+         call.result.dtype == DType::f32;
+}
+
 /// Sums are taken in f32, and must not pass through a half on their way to a wider result.
 Value factor(const Call& call, Value x) {
+  if (widens(call)) return x;
   const DType wanted = call.result.dtype;
   const bool differ = call[0].dtype() != call[1].dtype();
   if (!is_float(x.dtype()) || !is_float(wanted)) return cast(x, wanted);
@@ -79,7 +85,7 @@ Value matrix_product(Call& call) {
   const bool has_bias = call.operands().size() == 3;
   if (has_bias && right.is_vague() && call[2].dim(-1) != 1) b = unpadded(b, -1, call[2].dim(-1));
 
-  Value y = matmul(factor(call, a), factor(call, b));
+  Value y = (widens(call) ? widening_matmul : matmul)(factor(call, a), factor(call, b));
   if (has_bias) {
     const Value bias = cast(call[2], y.dtype());
     y = y + unpadded(bias, -1, y.dim(-1));
@@ -104,12 +110,13 @@ Value convolution(Call& call) {
   if (sides.size() == 1) sides.resize(4, Ints(sides)[0]);
   if (sides.size() != 4) throw call.at(padding).mistaken_for("top, bottom, left and right");
   auto channels_first = [&](Value x) { return transpose(factor(call, x), {0, 3, 1, 2}); };
-  const Value y = conv(channels_first(call[0]), channels_first(call[1]),
-                       {.strides = last_two("stride"),
-                        .dilations = last_two("dilation"),
-                        .before = {sides[0], sides[2]},
-                        .after = {sides[1], sides[3]},
-                        .groups = floor_div(call[0].dim(3), call[1].dim(3)).constant()});
+  const Value y = (widens(call) ? widening_conv : conv)(
+      channels_first(call[0]), channels_first(call[1]),
+      {.strides = last_two("stride"),
+       .dilations = last_two("dilation"),
+       .before = {sides[0], sides[2]},
+       .after = {sides[1], sides[3]},
+       .groups = floor_div(call[0].dim(3), call[1].dim(3)).constant()});
   return transpose(y, {0, 2, 3, 1});
 }
 
