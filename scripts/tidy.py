@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-CHECKED = ("src", "devices", "python", "examples", "tests")
+CHECKED = ("src", "devices", "python", "bench", "examples", "tests")
 
 
 def is_ours(source: Path) -> bool:

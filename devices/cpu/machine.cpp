@@ -27,6 +27,13 @@ GK_INLINE vi32 cpu_add_pairs(vi32 total, vi32 a, vi32 b) {
   return total;
 }
 #define gk_add_pairs cpu_add_pairs
+#define cpu_convert(V, instruction, x) \
+  ({ V converted; __asm__(instruction " %1, %0" : "=x"(converted) : "x"(x)); converted; })
+#define gk_from_bf16(x) ((vf32)(cpu_convert(vu32, "vpmovzxwd", x) << 16))
+#ifdef __F16C__
+#define gk_from_f16(x) cpu_convert(vf32, "vcvtph2ps", x)
+#define gk_to_f16(x) cpu_convert(vu16, "vcvtps2ph $0,", x)
+#endif
 )";
 
 constexpr const char* avx2_prelude = R"(

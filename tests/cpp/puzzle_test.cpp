@@ -85,7 +85,8 @@ TEST(Puzzle, SmallGraphsComeWithinFivePercent) {
     near += ratio <= 1.05 ? 1 : 0;
     exact += ratio == 1 ? 1 : 0;
   }
-  EXPECT_GE(100 * near, 99 * seeds) << exact << " are exact";
+  RecordProperty("exact", exact);
+  EXPECT_GE(100 * near, 99 * seeds);
 }
 
 /// With so many tasks, tables stay small, and the approximations come into play.

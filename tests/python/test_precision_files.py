@@ -121,7 +121,7 @@ def test_a_mistake_is_placed(write, option, content, message):
 
 
 def test_a_mixlist_needs_a_mixed_mode(write):
-    with pytest.raises(graft.Error, match="modify_mixlist.*precision is 'fp16'"):
+    with pytest.raises(graft.Error, match=r"modify_mixlist.*precision is 'fp16'"):
         overflows(ADD, precision="fp16", modify_mixlist=write({}))
 
 

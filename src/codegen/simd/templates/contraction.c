@@ -8,6 +8,7 @@ enum {
   ROWS = $tile_rows,
   VECTORS = $vectors,
   WIDTH = $width,
+  HAS_HALVES = sizeof(T) < sizeof($R),
   AXES = $axes,  // Of the image that the rows are the pixels of, if they have windows.
   CHUNK = $chunk,  // Each tap's depth is cut into chunks of at most this many,
   STAGE = $stage   // and so many chunks of a panel are used by every row before the next.
@@ -50,13 +51,20 @@ GK_INLINE void multiply($parameters, const int rows, i64 top, i64* next, i64 bat
         $find_row
       }
     }
+    // Halves are widened a vector at a time here, which is far cheaper than one at a time below.
+    $R widened[ROWS][HAS_HALVES ? CHUNK + LANES : 1];
+    GK_ROLLED for (i64 k = 0; HAS_HALVES && k < depth; k += LANES)
+      GK_UNROLL for (int r = 0; r < rows; ++r) {
+        const v$T stored = gk_load_$T(left[r] + shift + start + k, gk_least(LANES, depth - k));
+        gk_store_$R(widened[r] + k, WIDENED(stored), LANES);
+      }
     GK_ROLLED for (i64 k = shift + start; k < shift + start + depth; ++k, weights += WIDTH, ahead += pace) {
       gk_prefetch(ahead);
       V right[VECTORS];
       GK_UNROLL for (int v = 0; v < VECTORS; ++v)
         right[v] = WIDENED(gk_load_$T(weights + v * LANES, gk_least(LANES, WIDTH - v * LANES)));
       GK_UNROLL for (int r = 0; r < rows; ++r) {
-        const V element = WIDENED(gk_splat($T, left[r][k]));
+        const V element = gk_splat($R, HAS_HALVES ? widened[r][k - shift - start] : left[r][k]);
         GK_UNROLL for (int v = 0; v < VECTORS; ++v) total[r][v] = add_product(total[r][v], element, right[v]);
       }
     }

@@ -129,12 +129,15 @@ GK_MEMORY(u8) GK_MEMORY(u16) GK_MEMORY(u32) GK_MEMORY(u64) GK_MEMORY(f64)
 GK_INLINE vi32 gk_from_bool(vu8 x) { return gk_convert(i32, x) != 0; }
 GK_INLINE vu8 gk_to_bool(vi32 x) { return gk_convert(u8, x & 1); }
 
+#ifndef gk_from_bf16
 GK_INLINE vf32 gk_from_bf16(vu16 x) { return (vf32)(gk_convert(u32, x) << 16); }
+#endif
 GK_INLINE vu16 gk_to_bf16(vf32 x) {
   const vu32 bits = (vu32)x, rounded = bits + 0x7fff + (bits >> 16 & 1);
   return gk_convert(u16, gk_select(x != x, bits | 0x400000, rounded) >> 16);
 }
 
+#ifndef gk_from_f16
 GK_INLINE vf32 gk_from_f16(vu16 x) {
   const vu32 bits = gk_convert(u32, x), size = bits & 0x7fff;
   const vu32 tiny = (vu32)(gk_convert(f32, (vi32)size) * 0x1p-24f);
@@ -142,6 +145,7 @@ GK_INLINE vf32 gk_from_f16(vu16 x) {
   const vu32 large = gk_select(size >= 0x7c00, endless, normal);
   return (vf32)((bits & 0x8000) << 16 | gk_select(size < 0x400, tiny, large));
 }
+#endif
 #ifndef gk_to_f16
 #define gk_to_f16(x) gk_portable_to_f16(x)
 #endif
