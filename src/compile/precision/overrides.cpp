@@ -165,7 +165,8 @@ Overrides read_mixlist(const std::string& path) {
     }
   });
   // An op that leaves one list for another belongs to that.
-  std::stable_partition(all.begin(), all.end(), [](const Override& rule) { return !rule.removed_from; });
+  std::stable_partition(all.begin(), all.end(),
+                        [](const Override& rule) { return !rule.removed_from; });
   return all;
 }
 

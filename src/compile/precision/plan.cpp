@@ -1,0 +1,199 @@
+#include "compile/precision/plan.h"
+
+#include <algorithm>
+
+#include "compile/precision/early.h"
+#include "ops/attention.h"
+#include "ops/elementwise.h"
+#include "ops/widening.h"
+
+namespace graft {
+namespace {
+
+/// A mask may well hold the least f32.
+bool is_mask(const Node& node, size_t operand) { return node.is(Attention::op) && operand == 3; }
+
+bool moves(const Node& node) { return node.is(Op::Kind::movement) || node.is(Op::Kind::gather); }
+
+/// An op has one type for all of its floats. If the plan has several, it is f32.
+DType working_type(const Node& node, const Plan& plan) {
+  for (size_t i = 0; i < plan.operands.size(); ++i)
+    if (is_float(plan.operands[i]) && plan.operands[i] != plan.result && !is_mask(node, i))
+      return DType::f32;
+  return accumulates(node) && is_half(plan.result) ? DType::f32 : plan.result;
+}
+
+/// `dtype_of` is asked about each float, by its position among the floats.
+template <class Choose>
+Plan plan_for(const Node& node, DType result, Choose dtype_of) {
+  Plan plan{.result = result};
+  for (size_t i = 0, floats = 0; i < node.operands.size(); ++i) {
+    const DType dtype = node.operands[i].dtype();
+    plan.operands.push_back(!is_float(dtype)   ? dtype
+                            : is_mask(node, i) ? DType::f32
+                                               : dtype_of(i, floats++));
+  }
+  return plan;
+}
+
+std::vector<Known> judge(const Graph& graph) {
+  std::vector<Known> known;
+  judge_new_nodes(graph, known);
+  return known;
+}
+
+}  // namespace
+
+std::pair<const Op*, Types> carried_out(const Node& node, const Plan& plan) {
+  const bool widens = widening_form(*node.op) != nullptr && plan.result == DType::f32 &&
+                      is_half(plan.operands[0]) && plan.operands[0] == plan.operands[1];
+  const DType working = widens ? plan.operands[0] : working_type(node, plan);
+  Types types;
+  for (size_t i = 0; i < plan.operands.size(); ++i) {
+    const DType dtype = plan.operands[i];
+    const bool is_kept = !is_float(dtype) || (is_mask(node, i) && dtype == DType::f32);
+    types.push_back({is_kept ? dtype : working, node.operands[i].shape()});
+  }
+  return {widens ? widening_form(*node.op) : node.op, types};
+}
+
+Planner::Planner(const Graph& graph, const PrecisionPolicy& policy, Placer& placer,
+                 const Wishes& wishes)
+    : policy_(policy),
+      half_(policy.mode().half),
+      placer_(placer),
+      wishes_(wishes),
+      known_(judge(graph)),
+      constants_(graph, known_),
+      is_early_(find_early_products(graph)) {}
+
+bool Planner::opens(const Node& node) {
+  if (!concerns(node) || (usual_list(node) && !is_product(node))) return false;
+  const Ruling ruling = policy_.of(node);
+  if (ruling.gives_types()) {
+    const Plan plan = as_given(node, *ruling.by);
+    return ruling.list == List::allow && !(is_half(working_type(node, plan)) && can(node, plan));
+  }
+  if (ruling.by != nullptr && ruling.list == List::deny) return false;
+  return std::ranges::none_of(widths(node, ruling), [&](Width width) {
+    const Plan plan = in_width(node, width);
+    return width != Width::mixed && sketch(node, plan).is_taken_whole(placer_, wishes_);
+  });
+}
+
+bool Planner::is_wide(DType dtype) const {
+  return dtype == DType::f32 || (dtype == DType::f64 && policy_.mode().narrows_f64);
+}
+
+bool Planner::concerns(const Node& node) const {
+  const auto is_data = [&](Value x) { return constants_.is_data(x); };
+  return known_[node.id] == Known::at_run_time && !node.is(op::bitcast) &&
+         std::ranges::any_of(node.operands, [&](Value x) { return is_wide(x.dtype()); }) &&
+         (is_product(node) || is_data(node) || std::ranges::any_of(node.operands, is_data));
+}
+
+DType Planner::target_of(const Node& cast) const {
+  const DType dtype = cast.type().dtype;
+  return is_wide(dtype) && constants_.is_data(cast) ? DType::f32 : dtype;
+}
+
+Plan Planner::in_width(const Node& node, Width width) const {
+  const DType operands = width == Width::wide ? DType::f32 : half_;
+  const bool widens = width == Width::mixed || width == Width::split;
+  Plan plan =
+      plan_for(node, widens ? DType::f32 : operands, [&](size_t, size_t) { return operands; });
+  plan.is_split = width == Width::split;
+  return plan;
+}
+
+Plan Planner::as_given(const Node& node, const Override& rule) {
+  // The types that are given for a Gemm are those of its product, and not of its bias's addition.
+  const bool is_aside = !is_product(node) && !moves(node) && !node.origins.empty() &&
+                        OpName::is_product(*node.origins.front());
+  Plan plan = plan_for(node, rule.result, [&](size_t i, size_t position) {
+    const DType dtype =
+        is_aside ? rule.result : rule.operands[std::min(position, rule.operands.size() - 1)];
+    return !is_half(dtype) || constants_.fits(node.operands[i], dtype) ? dtype : DType::f32;
+  });
+  plan.reason = rule.place + " says so";
+  return plan;
+}
+
+Sketch Planner::sketch(const Node& node, const Plan& plan) const {
+  const auto [op, types] = carried_out(node, plan);
+  return {node, known_, *op, types};
+}
+
+/// The parts of a product would do in halves what must be done in f32.
+bool Planner::can(const Node& node, const Plan& plan) {
+  const auto [answer, is_new] =
+      answers_.try_emplace({node.signature(), wishes_.of(node).exile, plan.operands, plan.result});
+  if (is_new)
+    answer->second = is_product(node) ? sketch(node, plan).is_taken_whole(placer_, wishes_)
+                                      : sketch(node, plan).refused_parts(placer_, wishes_).empty();
+  return answer->second;
+}
+
+bool Planner::is_guarded(const Node& node, const Ruling& ruling) const {
+  return is_early_[node.id] && ruling.by == nullptr && policy_.mode().is_mixed;
+}
+
+Widths Planner::widths(const Node& node, const Ruling& ruling) const {
+  if (is_guarded(node, ruling)) return {Width::wide, Width::split, Width::narrow};
+  if (ruling.by == nullptr ? accumulates(node) || !usual_list(node) : ruling.list == List::deny)
+    return {Width::wide};
+  Widths list = policy_.mode().widths(ruling.list);
+  if (moves(node) && list.front() == Width::wide)
+    list.insert(list.begin(), Width::following);  // It loses nothing more.
+  return list;
+}
+
+std::string Planner::objection(const Node& node, Width width, const Plan& plan,
+                               const IsNarrow& is_narrow) {
+  for (size_t i = 0; i < node.operands.size(); ++i) {
+    const Value operand = node.operands[i];
+    if (!is_half(plan.operands[i])) continue;
+    // A table that stays as it is can be left in its file.
+    const bool is_weight =
+        known_[operand.id()] != Known::at_run_time && !(node.is(Op::Kind::gather));
+    if (width == Width::following && !is_weight && !is_narrow(operand))
+      return "it follows an operand in f32";
+    if (!constants_.fits(operand, half_))
+      return sformat("it has a constant that does not fit in {}", half_);
+  }
+  if (width == Width::mixed && widening_form(*node.op) == nullptr) return "it has no widening form";
+  if (can(node, plan)) return "";
+  return sformat("'{}' has no kernel for it in {}", placer_.requested().name(),
+                 width == Width::wide ? DType::f32 : half_);
+}
+
+std::string Planner::motive(const Node& node, const Ruling& ruling) const {
+  constexpr std::array lists = {"allow", "follow", "deny"};
+  const char* list = lists[static_cast<size_t>(ruling.list)];
+  if (ruling.by != nullptr) return sformat("{} puts it on the {} list", ruling.by->place, list);
+  if (is_guarded(node, ruling)) return "it comes early in a deep model, which magnifies rounding";
+  if (accumulates(node)) return "sums and norms accumulate in f32";
+  if (policy_.mode().is_mixed) return sformat("it is on the {} list", list);
+  return sformat("precision is {}", policy_.name());
+}
+
+Plan Planner::decide(const Node& node, const IsNarrow& is_narrow) {
+  const Ruling ruling = policy_.of(node);
+  if (ruling.gives_types()) return as_given(node, *ruling.by);
+  const Widths list = widths(node, ruling);
+  std::string reason = motive(node, ruling);
+  for (const Width width : list) {
+    if (width == Width::wide && width == list.back()) break;
+    Plan plan = in_width(node, width);
+    plan.reason = reason;
+    const std::string against = objection(node, width, plan, is_narrow);
+    if (against.empty()) return plan;
+    reason =
+        is_guarded(node, ruling) && width == Width::wide ? reason + ", and " + against : against;
+  }
+  Plan plan = in_width(node, Width::wide);
+  plan.reason = reason;
+  return plan;
+}
+
+}  // namespace graft

@@ -1,0 +1,60 @@
+// Deciding what each node's floats are rounded to.
+#pragma once
+
+#include "compile/precision/fit.h"
+#include "compile/precision/precision.h"
+#include "compile/sketch.h"
+
+namespace graft {
+
+/// What one node's floats are rounded to, and why.
+struct Plan {
+  std::vector<DType> operands;  ///< For all of them. Those that are no floats keep their types.
+  DType result;
+  std::string reason;
+  bool is_split = false;
+};
+
+/// The op that carries out a plan, and the types of its operands.
+std::pair<const Op*, Types> carried_out(const Node& node, const Plan& plan);
+
+class Planner {
+ public:
+  /// Whether the plans so far have left a value in halves.
+  using IsNarrow = std::function<bool(Value)>;
+
+  Planner(const Graph& graph, const PrecisionPolicy& policy, Placer& placer, const Wishes& wishes);
+
+  /// Whether the policy had better judge a composite's parts: it has no opinion of the whole, or
+  /// the device does not take the whole as the policy would have it.
+  bool opens(const Node& node);
+  /// Weights, masks and positions are computed in full, and rounded where they meet data.
+  bool concerns(const Node& node) const;
+  /// The type that a cast is to give.
+  DType target_of(const Node& cast) const;
+  /// For a node that it `concerns`.
+  Plan decide(const Node& node, const IsNarrow& is_narrow);
+
+ private:
+  bool is_wide(DType dtype) const;
+  Plan in_width(const Node& node, Width width) const;
+  Plan as_given(const Node& node, const Override& rule);
+  Sketch sketch(const Node& node, const Plan& plan) const;
+  bool can(const Node& node, const Plan& plan);
+  bool is_guarded(const Node& node, const Ruling& ruling) const;
+  Widths widths(const Node& node, const Ruling& ruling) const;
+  /// Empty if nothing speaks against the plan.
+  std::string objection(const Node& node, Width width, const Plan& plan, const IsNarrow& is_narrow);
+  std::string motive(const Node& node, const Ruling& ruling) const;
+
+  const PrecisionPolicy& policy_;
+  const DType half_;
+  Placer& placer_;
+  const Wishes& wishes_;
+  const std::vector<Known> known_;
+  Constants constants_;
+  const std::vector<bool> is_early_;
+  std::map<std::tuple<uint64_t, Exile, std::vector<DType>, DType>, bool> answers_;
+};
+
+}  // namespace graft
