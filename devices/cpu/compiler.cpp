@@ -21,6 +21,17 @@ namespace fs = std::filesystem;
   throw std::system_error(errno, std::generic_category(), activity);
 }
 
+/// The loader takes a path that it has seen for the library that it found there, and descriptors
+/// are reused. So each path spells a serial number, in "./" and "/".
+std::string unique_path(int descriptor) {
+  static std::atomic<uint64_t> serial = 0;
+  std::string path = "/proc/self/fd/";
+  for (uint64_t bits = ++serial; bits > 0; bits /= 2) path += bits % 2 == 1 ? "./" : "/";
+  return path + std::to_string(descriptor);
+}
+
+}  // namespace
+
 std::string find_program(const std::string& name) {
   auto runs = [](const fs::path& file) {
     std::error_code error;
@@ -33,17 +44,6 @@ std::string find_program(const std::string& name) {
     if (folder.starts_with('/') && runs(fs::path(folder) / name)) return fs::path(folder) / name;
   return "";
 }
-
-/// The loader takes a path that it has seen for the library that it found there, and descriptors
-/// are reused. So each path spells a serial number, in "./" and "/".
-std::string unique_path(int descriptor) {
-  static std::atomic<uint64_t> serial = 0;
-  std::string path = "/proc/self/fd/";
-  for (uint64_t bits = ++serial; bits > 0; bits /= 2) path += bits % 2 == 1 ? "./" : "/";
-  return path + std::to_string(descriptor);
-}
-
-}  // namespace
 
 Compiler::Compiler(const std::string& program, std::vector<std::string> flags)
     : path_(program.empty() ? "" : find_program(program)), flags_(std::move(flags)) {

@@ -9,6 +9,9 @@
 
 namespace graft::cpu {
 
+/// `name` is a path, or is looked for on the PATH. Empty if there is no such program.
+std::string find_program(const std::string& name);
+
 /// Its members throw std::runtime_error.
 class Compiler {
  public:

@@ -16,7 +16,7 @@ constexpr const char* no_compiler =
 
 enum Option { isa_option, compiler_option };
 const graft_option options[] = {
-    {"isa", "auto", "auto avx512 avx2 portable", "The vector instructions that kernels use."},
+    {"isa", "auto", "auto avx512 avx2 neon portable", "The vector instructions that kernels use."},
     {"compiler", "", nullptr, "The C compiler. By default, the first of cc, gcc and clang."},
 };
 
@@ -69,12 +69,7 @@ graft_device::graft_device(const graft_settings& settings)
       text(machine.model + ", " + machine.isa + ", " +
            (compiler.path().empty() ? "no C compiler" : compiler.path())),
       identity(compiler.identity() + "\n" + machine.features),
-      target{.size = sizeof target,
-             .vector_bytes = machine.vector_bytes,
-             .registers = machine.registers,
-             .workers = settings.threads,
-             .cache_bytes = machine.cache_bytes,
-             .prelude = machine.prelude.c_str()},
+      target(graft::cpu::target_of(machine, settings.threads)),
       generated(graft::cpu::generated_provider(*this)),
       providers{&generated} {
   if (const graft_provider* library = graft::cpu::library_provider()) {

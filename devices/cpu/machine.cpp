@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <fstream>
 #include <stdexcept>
 
@@ -59,6 +60,29 @@ GK_INLINE void cpu_store_some(void* p, vf32 v, int n) {
 #define gk_round_f32(x) __builtin_ia32_rndscaleps_mask(x, 8, (vf32){0}, -1, 4)
 )";
 
+// It needs nothing beyond Armv8.0. Lanes are moved one by one, because a loop over them would go
+// through the stack.
+constexpr const char* neon_prelude = R"(
+#define cpu_unary(V, instruction, x) \
+  ({ V cpu_result; __asm__(instruction : "=w"(cpu_result) : "w"(x)); cpu_result; })
+#define gk_sqrt_f32(x) cpu_unary(vf32, "fsqrt %0.4s, %1.4s", x)
+#define gk_round_f32(x) cpu_unary(vf32, "frintn %0.4s, %1.4s", x)
+#define gk_from_bf16(x) cpu_unary(vf32, "shll %0.4s, %1.4h, #16", x)
+#define gk_from_f16(x) cpu_unary(vf32, "fcvtl %0.4s, %1.4h", x)
+#define gk_to_f16(x) cpu_unary(vu16, "fcvtn %0.4h, %1.4s", x)
+#define gk_any(mask) (cpu_unary(vu32, "umaxv %s0, %1.4s", mask)[0] != 0)
+#define gk_load_some(T, p, n) gk_each(T, l < (n) ? gk_read(T, (const T*)(p) + l) : 0)
+#define gk_store_some(T, p, v, n) \
+  ({ GK_UNROLL for (int l = 0; l < LANES; ++l) if (l < (n)) (p)[l] = (v)[l]; })
+GK_INLINE vi32 cpu_add_pairs(vi32 total, vi32 a, vi32 b) {
+  vi32 low, high;
+  __asm__("smull %0.4s, %2.4h, %3.4h; smull2 %1.4s, %2.8h, %3.8h; addp %0.4s, %0.4s, %1.4s"
+          : "=&w"(low), "=w"(high) : "w"(a), "w"(b));
+  return total + low;
+}
+#define gk_add_pairs cpu_add_pairs
+)";
+
 /// Reads the first processor's entry.
 void read_cpuinfo(Machine& machine) {
   std::ifstream info("/proc/cpuinfo");
@@ -70,27 +94,31 @@ void read_cpuinfo(Machine& machine) {
   }
 }
 
-std::string widest_isa() {
-#ifdef __x86_64__
+/// 0 if it is unknown. The C library only knows it on x86.
+int64_t second_cache_bytes() {
+  if (const int64_t bytes = sysconf(_SC_LEVEL2_CACHE_SIZE); bytes > 0) return bytes;
+  int64_t kibibytes = 0;
+  std::ifstream("/sys/devices/system/cpu/cpu0/cache/index2/size") >> kibibytes;
+  return kibibytes << 10;
+}
+
+/// The widest first.
+std::vector<std::string> available_isas() {
+#if defined __x86_64__
   if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
       __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl"))
-    return "avx512";
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return "avx2";
+    return {"avx512", "avx2", "portable"};
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return {"avx2", "portable"};
+#elif defined __aarch64__ && !defined __AARCH64EB__
+  return {"neon", "portable"};
 #endif
-  return "portable";
+  return {"portable"};
 }
 
 }  // namespace
 
-Machine inspect_machine(const std::string& isa) {
-  const std::string widest = widest_isa();
-  Machine machine{.model = "the host's processor", .isa = isa == "auto" ? widest : isa};
-  if (machine.isa != widest && machine.isa != "portable" && widest != "avx512")
-    throw std::invalid_argument("this processor lacks " + isa + "; it has " + widest);
-  read_cpuinfo(machine);
-  machine.cache_bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
-  if (machine.cache_bytes <= 0) machine.cache_bytes = 512 << 10;
-
+Machine machine_with(const std::string& isa) {
+  Machine machine{.model = "the host's processor", .isa = isa};
   if (machine.isa == "avx512") {
     machine.vector_bytes = 64;
     machine.registers = 32;
@@ -100,8 +128,30 @@ Machine inspect_machine(const std::string& isa) {
     machine.vector_bytes = 32;
     machine.flags = {"-march=native", "-mno-avx512f"};
     machine.prelude = std::string(avx_prelude) + avx2_prelude;
+  } else if (machine.isa == "neon") {
+    machine.registers = 32;
+    machine.prelude = neon_prelude;
   }
   return machine;
+}
+
+Machine inspect_machine(const std::string& isa) {
+  const std::vector<std::string> available = available_isas();
+  if (isa != "auto" && std::ranges::count(available, isa) == 0)
+    throw std::invalid_argument("this processor lacks " + isa + "; it has " + available.front());
+  Machine machine = machine_with(isa == "auto" ? available.front() : isa);
+  read_cpuinfo(machine);
+  if (const int64_t bytes = second_cache_bytes(); bytes > 0) machine.cache_bytes = bytes;
+  return machine;
+}
+
+graft_target target_of(const Machine& machine, int threads) {
+  return {.size = sizeof(graft_target),
+          .vector_bytes = machine.vector_bytes,
+          .registers = machine.registers,
+          .workers = threads,
+          .cache_bytes = machine.cache_bytes,
+          .prelude = machine.prelude.c_str()};
 }
 
 }  // namespace graft::cpu
