@@ -2,7 +2,7 @@
 # tests link all of it.
 file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER engine_sources EXCLUDE REGEX "/src/cli/[^/]*$")
-file(GLOB_RECURSE templates CONFIGURE_DEPENDS codegen/*.c inspect/*.html)
+file(GLOB_RECURSE templates CONFIGURE_DEPENDS codegen/*.c inspect/*.c inspect/*.html)
 
 add_library(graft_engine OBJECT ${engine_sources})
 graft_embed(graft_engine ${templates})

@@ -1,4 +1,4 @@
-// `graft bench`: measures a model's load time, first run, steady latency and peak memory.
+// `graft bench`: measures a model's load time, first run, steady latency, peak memory and kernels.
 #include <algorithm>
 #include <chrono>
 #include <nlohmann/json.hpp>
@@ -10,11 +10,14 @@
 #include "cli/inputs.h"
 #include "cli/memory.h"
 #include "cli/print.h"
+#include "cli/steps.h"
+#include "inspect/profile.h"
 
 namespace graft {
 namespace {
 
 constexpr int64_t fewest_runs = 5, most_runs = 100'000;
+constexpr int64_t most_profiled_runs = 1000;
 constexpr double budget_ms = 2000;
 
 class Stopwatch {
@@ -27,19 +30,19 @@ class Stopwatch {
   std::chrono::steady_clock::time_point start_ = now();
 };
 
-double time_run(const Session& session, const Inputs& inputs) {
+double time_run(Runner& runner, const Inputs& inputs) {
   const Stopwatch watch;
-  session.run(inputs);
+  runner.run(inputs);
   return watch.ms();
 }
 
 /// In ascending order. If `runs` is 0, the time budget decides.
-std::vector<double> latencies(const Session& session, const Inputs& inputs, int64_t runs) {
+std::vector<double> latencies(Runner& runner, const Inputs& inputs, int64_t runs) {
   Progress progress("timing runs", runs);
   const Stopwatch total;
   std::vector<double> times;
   while (std::ssize(times) < (runs > 0 ? runs : most_runs)) {
-    times.push_back(time_run(session, inputs));
+    times.push_back(time_run(runner, inputs));
     progress.advance();
     if (runs == 0 && std::ssize(times) >= fewest_runs && total.ms() > budget_ms) break;
   }
@@ -52,45 +55,52 @@ class Bench final : public Command {
   std::vector<Flag> flags() override {
     return given_.with(
         {{"--runs", "N", "How many runs to time (default: two seconds' worth)", &runs_},
+         {"--kernels", "", "Also time each kernel, against the device's limits", &kernels_},
          {"--json", "", "Print JSON", &json_}});
   }
 
   void run(const Options& options) override {
     if (runs_ < 0) throw bad_input("--runs cannot be {}", runs_).remedy("a positive number");
     const Stopwatch loading;
-    const Session session(given_.model, options);
-    const double load = loading.ms();
-    const Inputs inputs = given_.inputs(session.inputs());
-    const double first = time_run(session, inputs);
-    const std::vector<double> times = latencies(session, inputs, runs_);
-    const double median = (times[(times.size() - 1) / 2] + times[times.size() / 2]) / 2;
-    const int64_t compiled = session.stats().at("kernels_compiled");
-    const int64_t peak = peak_resident_bytes();
     const Settings settings(options);
+    Runner runner(load_model(given_.model), settings);
+    const double load = loading.ms();
+    const Inputs inputs = given_.inputs(runner.model().inputs);
+    const double first = time_run(runner, inputs);
+    const std::vector<double> times = latencies(runner, inputs, runs_);
+    const double median = (times[(times.size() - 1) / 2] + times[times.size() / 2]) / 2;
+    const int64_t compiled = runner.stats().at("kernels_compiled");
+    const int64_t peak = peak_resident_bytes();
+    nlohmann::ordered_json kernels = nlohmann::ordered_json::object();
+    if (kernels_)
+      kernels =
+          profile(runner, inputs,
+                  runs_ > 0 ? runs_ : std::min(std::ssize(times), most_profiled_runs), settings);
 
-    if (json_)
-      return print_json({{"model", given_.model},
-                         {"device", settings.device},
-                         {"threads", settings.threads},
-                         {"load_ms", load},
-                         {"first_run_ms", first},
-                         {"kernels_compiled", compiled},
-                         {"runs", times.size()},
-                         {"median_ms", median},
-                         {"min_ms", times.front()},
-                         {"peak_memory_bytes", peak}});
+    if (json_) {
+      nlohmann::ordered_json report = {
+          {"model", given_.model},    {"device", settings.device}, {"threads", settings.threads},
+          {"load_ms", load},          {"first_run_ms", first},     {"kernels_compiled", compiled},
+          {"runs", times.size()},     {"median_ms", median},       {"min_ms", times.front()},
+          {"peak_memory_bytes", peak}};
+      report.update(kernels);
+      return print_json(report);
+    }
     print_table({{"device", sformat("{}, threads: {}", settings.device, settings.threads)},
                  {"load", sformat("{:.1f} ms", load)},
                  {"first run", sformat("{:.1f} ms, kernels compiled: {}", first, compiled)},
                  {"latency", sformat("median {:.4g} ms, min {:.4g} ms, runs: {}", median,
                                      times.front(), times.size())},
                  {"peak memory", sformat("{} MiB", peak >> 20)}});
+    if (!kernels_) return;
+    print("\n");
+    print_profile(kernels);
   }
 
  private:
   ModelFlags given_;
   int64_t runs_ = 0;
-  bool json_ = false;
+  bool kernels_ = false, json_ = false;
 };
 
 }  // namespace

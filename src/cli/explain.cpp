@@ -7,6 +7,7 @@
 #include "cli/command.h"
 #include "cli/inputs.h"
 #include "cli/print.h"
+#include "cli/steps.h"
 #include "inspect/picture.h"
 
 namespace graft {
@@ -22,19 +23,6 @@ std::string size_text(double bytes) {
                         : sformat("{:.1f} MiB", bytes / 0x1p20);
 }
 
-/// "matmul, add x2".
-std::string tally(const Words& ops) {
-  constexpr size_t most = 5;
-  Words kinds;
-  for (const std::string& op : ops)
-    if (std::ranges::count(kinds, op) == 0) kinds.push_back(op);
-  const bool is_cut = kinds.size() > most;
-  kinds.resize(std::min(kinds.size(), most));
-  for (std::string& kind : kinds)
-    if (const auto count = std::ranges::count(ops, kind); count > 1) kind += sformat(" x{}", count);
-  return join(kinds) + (is_cut ? ", ..." : "");
-}
-
 void print_steps(const Json& report) {
   const Json& steps = report["steps"];
   Table rows = {{"STEP", "WHERE", "OPS", "RESULT", "NODES"}};
@@ -45,11 +33,8 @@ void print_steps(const Json& report) {
                       text((*copy)["tensor"]), "from " + text((*copy)["source"])});
     if (i == steps.size()) break;
     const Json& step = steps[i];
-    const Words outputs = step["outputs"];
     rows.push_back({std::to_string(i), text(step["device"]) + "/" + text(step["provider"]),
-                    tally(step["ops"]),
-                    outputs[0] + (outputs.size() > 1 ? sformat(" +{}", outputs.size() - 1) : ""),
-                    join(step["origins"].get<Words>())});
+                    ops_text(step), result_text(step), join(step["origins"].get<Words>())});
   }
   print_table(rows);
 }
@@ -94,7 +79,7 @@ void print_report(const Json& report) {
     if (const Json& step = report["steps"][i];
         step["device"] == report["device"] && !text(step["reason"]).empty())
       reasons.add(sformat("Went to another provider ({}):", text(step["reason"])),
-                  sformat("step {}: {}", i, tally(step["ops"])));
+                  sformat("step {}: {}", i, ops_text(step)));
   for (const Json& setback : report["setbacks"])
     reasons.add(
         sformat("{} could not compile ({}):", text(setback["provider"]), text(setback["log"])),

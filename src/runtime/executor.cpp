@@ -1,6 +1,7 @@
 #include "runtime/executor.h"
 
 #include <algorithm>
+#include <chrono>
 #include <cstring>
 
 #include "base/error.h"
@@ -37,7 +38,7 @@ class Run {
     for (size_t i = 0; i < program_.steps.size(); ++i) {
       const Step& step = program_.steps[i];
       for (const size_t awaited : step.waits) dispatch_.wait(step.lane, fences_.at(awaited));
-      if (binding_.steps[i].amount > 0 && !spared_[i]) carry_out(i);
+      if (binding_.steps[i].amount > 0 && !spared_[i]) mode_.timer ? time(i) : carry_out(i);
       if (step.is_awaited) fences_[i] = dispatch_.record(step.lane);
     }
 
@@ -155,6 +156,13 @@ class Run {
     } catch (const Error& error) {
       throw error.at(step.region.anchor->label());
     }
+  }
+
+  void time(size_t i) {
+    const auto start = std::chrono::steady_clock::now();
+    carry_out(i);
+    if (const Lane lane = program_.steps[i].lane; lane != Lane::host) dispatch_.record(lane).wait();
+    mode_.timer(i, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
   }
 
   void copy(const Step& step, int64_t bytes) {

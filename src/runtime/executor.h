@@ -13,6 +13,9 @@ struct RunMode {
   std::vector<bool> staying;
   /// Is called before each step that has work to do.
   std::function<void(size_t step)> observer;
+  /// If it is set, each step has ended before the next is started, and this is told how long it
+  /// took.
+  std::function<void(size_t step, double seconds)> timer;
 };
 
 struct Outcome {

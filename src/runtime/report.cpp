@@ -23,11 +23,6 @@ class Reporter {
   }
 
  private:
-  static std::string describe(Value value, const Binding& binding) {
-    return sformat("{}{}{}", value.dtype(), evaluate(value.shape(), binding.symbols),
-                   binding.program->device->spell(value.type().layout));
-  }
-
   void add_fallbacks(const std::vector<Fallback>& fallbacks) {
     for (const auto& [node, op, device, reason, exile] : fallbacks)
       if (fallen_.emplace(node, op).second)
@@ -71,21 +66,7 @@ class Reporter {
   }
 
   void add_kernel(const Step& step, const Binding& binding) {
-    Json ops = Json::array();
-    Json names = Json::array();
-    Json types = Json::array();
-    std::set<const Origin*> seen;
-    for (const Node* node : step.region.nodes) {
-      ops.push_back(node->op->name);
-      add_change(*node, binding);
-      for (const auto& origin : node->origins)
-        if (seen.insert(origin.get()).second) {
-          names.push_back(origin->name);
-          types.push_back(origin->op);
-        }
-    }
-    Json outputs = Json::array();
-    for (const Value output : step.region.outputs) outputs.push_back(describe(output, binding));
+    for (const Node* node : step.region.nodes) add_change(*node, binding);
     std::set<size_t> reads;
     for (size_t i = 0; i < step.slots.size(); ++i) {
       if (i >= step.region.inputs.size()) {
@@ -94,15 +75,8 @@ class Reporter {
         reads.insert(maker->second);
       }
     }
-    steps_.push_back({{"device", step.provider->device.name()},
-                      {"provider", step.provider->name},
-                      {"ops", ops},
-                      {"origins", names},
-                      {"origin_ops", types},
-                      {"outputs", outputs},
-                      {"reads", reads},
-                      {"stage", stage_},
-                      {"reason", step.reason}});
+    steps_.emplace_back(describe_kernel(step, binding))
+        .update(Json{{"reads", reads}, {"stage", stage_}, {"reason", step.reason}});
   }
 
   void add_change(const Node& node, const Binding& binding) {
@@ -136,6 +110,38 @@ class Reporter {
 };
 
 }  // namespace
+
+std::string describe(Value value, const Binding& binding) {
+  return sformat("{}{}{}", value.dtype(), evaluate(value.shape(), binding.symbols),
+                 binding.program->device->spell(value.type().layout));
+}
+
+Json describe_kernel(const Step& step, const Binding& binding) {
+  Json ops = Json::array();
+  Json names = Json::array();
+  Json types = Json::array();
+  std::set<const Origin*> seen;
+  for (const Node* node : step.region.nodes) {
+    ops.push_back(node->op->name);
+    for (const auto& origin : node->origins)
+      if (seen.insert(origin.get()).second) {
+        names.push_back(origin->name);
+        types.push_back(origin->op);
+      }
+  }
+  const auto described = [&](const Values& values) {
+    Json tensors = Json::array();
+    for (const Value value : values) tensors.push_back(describe(value, binding));
+    return tensors;
+  };
+  return {{"device", step.provider->device.name()},
+          {"provider", step.provider->name},
+          {"ops", ops},
+          {"origins", names},
+          {"origin_ops", types},
+          {"inputs", described(step.region.inputs)},
+          {"outputs", described(step.region.outputs)}};
+}
 
 std::string report(const RunRecord& run, const Device& device) {
   return Reporter().report(run, device).dump(-1, ' ', false, Json::error_handler_t::replace);

@@ -71,7 +71,7 @@ Runner::Bound Runner::compile(const std::shared_ptr<const Entry>& entry, const F
   return find(*entry, arrival).value();
 }
 
-std::vector<Tensor> Runner::run_stages(Frame frame, const RunOptions& options) {
+std::vector<Tensor> Runner::run_stages(Frame frame, const RunOptions& options, const Timer& timer) {
   Watch watch(device().driver()->timeout, options.poll);
   RunMode mode;
   if (watch.is_needed()) mode.observer = [&](size_t) { watch.check(); };
@@ -91,6 +91,7 @@ std::vector<Tensor> Runner::run_stages(Frame frame, const RunOptions& options) {
       mode.staying.assign(program->departures.size(), options.on_device || stage.exit);
       if (stage.exit)
         for (const size_t output : stage.exit->read_by_host) mode.staying[output] = false;
+      if (timer) mode.timer = [&](size_t step, double seconds) { timer(binding, step, seconds); };
       Outcome outcome = execute(*binding, inputs, mode);
       outputs = std::move(outcome.outputs);
       if (is_new) record.parts.push_back({binding, std::move(outcome.spared)});
@@ -107,11 +108,11 @@ std::vector<Tensor> Runner::run_stages(Frame frame, const RunOptions& options) {
 }
 
 std::vector<Tensor> Runner::run(const std::map<std::string, Tensor>& given,
-                                const RunOptions& options) {
+                                const RunOptions& options, const Timer& timer) {
   try {
     const std::vector<Tensor> inputs = checked_inputs(*model_, given);
     model_->check_unchanged();
-    std::vector<Tensor> outputs = run_stages({Data(inputs.begin(), inputs.end())}, options);
+    std::vector<Tensor> outputs = run_stages({Data(inputs.begin(), inputs.end())}, options, timer);
     write_back(*model_, given, outputs, options.write_borrowed);
     if (runs_++ == 0) {
       const std::lock_guard compiling(compiling_);

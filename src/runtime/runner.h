@@ -24,6 +24,10 @@ struct RunRecord {
   std::vector<Fallback> fallbacks;  ///< Those between the Programs.
 };
 
+/// Is told how long each step of each stage took: see `RunMode::timer`.
+using Timer =
+    std::function<void(const std::shared_ptr<const Binding>&, size_t step, double seconds)>;
+
 class Runner {
  public:
   Runner(std::unique_ptr<Model> model, const Settings& settings);
@@ -31,7 +35,7 @@ class Runner {
   const Model& model() const { return *model_; }
   Device& device() const { return compiler_.device(); }
   std::vector<Tensor> run(const std::map<std::string, Tensor>& given,
-                          const RunOptions& options = {});
+                          const RunOptions& options = {}, const Timer& timer = {});
   std::optional<RunRecord> last_run() const;
   std::map<std::string, int64_t> stats() const;
 
@@ -52,7 +56,7 @@ class Runner {
     bool has_overflowed = false;
   };
 
-  std::vector<Tensor> run_stages(Frame frame, const RunOptions& options);
+  std::vector<Tensor> run_stages(Frame frame, const RunOptions& options, const Timer& timer);
   std::optional<Bound> find(const Entry& entry, const Arrival& arrival);
   Bound compile(const std::shared_ptr<const Entry>& entry, const Frame& frame,
                 const Arrival& arrival);
