@@ -57,6 +57,7 @@ const graft_plugin plugin = {
     .option_count = std::size(options),
     .options = options,
     .wrap = [](graft_device*, void* memory) { return static_cast<graft_memory*>(memory); },
+    .rest = [](graft_device* device) { device->pool.rest(); },
 };
 
 }  // namespace

@@ -24,8 +24,10 @@ template <class Done>
 bool spin_until(Done done) {
   std::chrono::steady_clock::time_point deadline;
   for (int turn = 1; !done(); ++turn) {
-#ifdef __x86_64__
+#if defined __x86_64__
     __builtin_ia32_pause();
+#elif defined __aarch64__
+    __asm__ volatile("isb");  // Most cores ignore `yield`.
 #endif
     if (turn % 256 != 0) continue;
     const auto now = std::chrono::steady_clock::now();
@@ -58,6 +60,8 @@ class Pool::Crew {
 
   bool is_inherited() const { return born_ != generation; }
 
+  void rest() { resting_.store(true, std::memory_order_relaxed); }
+
   bool run(int64_t count, Task task, const void* context) {
     if (taken_.exchange(true)) return false;
     task_ = task;
@@ -67,8 +71,9 @@ class Pool::Crew {
       shares_[i].next.store(i * count / shares, std::memory_order_relaxed);
       shares_[i].end = (i + 1) * count / shares;
     }
+    resting_.store(false, std::memory_order_relaxed);
     ++round_;
-    if (sleepers_ > 0) round_.notify_all();
+    if (sleepers_ > 0) round_.notify_one();
     work(0);
     // Closing first means that a worker who is late never holds up the caller.
     ++round_;
@@ -96,10 +101,12 @@ class Pool::Crew {
 
   void serve(int worker) {
     for (uint32_t seen = 0; !stopping_;) {
-      if (!spin_until([&] { return round_ != seen; })) {
+      spin_until([&] { return round_ != seen || resting_.load(std::memory_order_relaxed); });
+      if (round_ == seen) {
         ++sleepers_;
         round_.wait(seen);
-        --sleepers_;
+        // Each waking costs the waker microseconds, so the caller only wakes the first.
+        if (--sleepers_ > 0) round_.notify_all();
       }
       seen = round_;
       if (seen % 2 == 0) continue;
@@ -115,6 +122,7 @@ class Pool::Crew {
   alignas(64) std::atomic<uint32_t> round_ = 0;  // Odd while there are tasks to take.
   Task task_ = nullptr;
   const void* context_ = nullptr;
+  std::atomic<bool> resting_ = false;
   std::atomic<int> sleepers_ = 0;
   alignas(64) std::atomic<int> working_ = 0;
   std::vector<std::jthread> threads_;
@@ -130,6 +138,10 @@ Pool::Crew* Pool::crew() {
   if (current != nullptr && !current->is_inherited()) return current;
   auto fresh = std::make_unique<Crew>(threads_);
   return crew_.compare_exchange_strong(current, fresh.get()) ? fresh.release() : current;
+}
+
+void Pool::rest() {
+  if (Crew* current = crew_) current->rest();
 }
 
 void Pool::run(int64_t count, Task task, const void* context) {

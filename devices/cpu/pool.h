@@ -18,6 +18,8 @@ class Pool {
   /// Returns when tasks 0 to `count` - 1 are done. The caller works too, as worker 0; if another
   /// caller has the pool, it works alone.
   void run(int64_t count, Task task, const void* context);
+  /// Between calls of `run` the workers spin for a while. This sends them to sleep at once.
+  void rest();
 
  private:
   class Crew;

@@ -360,6 +360,10 @@ typedef struct graft_plugin {
   /// is not this device's.
   void* (*export_memory)(graft_device*, graft_memory*);
   graft_memory* (*import_memory)(graft_device*, void* data);
+
+  /// A run is about to return, so host threads that spin for the next launch should sleep. It must
+  /// be quick. Other runs may be going on, and work on streams may be unfinished.
+  void (*rest)(graft_device*);
 } graft_plugin;
 
 /// The one symbol that a plugin exports. It may be called more than once.

@@ -22,6 +22,7 @@ class Compiler {
   std::optional<Fallback> leave_to_host(const Origin& node, const std::string& reason);
 
   Device& device() const { return *devices_.front(); }
+  const Devices& devices() const { return devices_; }
   const KernelCache& cache() const { return cache_; }
   /// Those in the options that no graph so far has had.
   void warn_of_unknown_names() const;

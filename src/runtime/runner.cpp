@@ -19,6 +19,20 @@ const auto& move_to_front(List& list, typename List::iterator item) {
   return list.front();
 }
 
+/// Tells the devices when a run ends, however it does.
+class Running {
+ public:
+  explicit Running(const Devices& devices) : devices_(devices) {}
+  Running(const Running&) = delete;
+  Running& operator=(const Running&) = delete;
+  ~Running() {
+    for (const auto& device : devices_) device->driver()->release(device->calls().rest);
+  }
+
+ private:
+  const Devices& devices_;
+};
+
 }  // namespace
 
 Runner::Runner(std::unique_ptr<Model> model, const Settings& settings)
@@ -72,6 +86,7 @@ Runner::Bound Runner::compile(const std::shared_ptr<const Entry>& entry, const F
 }
 
 std::vector<Tensor> Runner::run_stages(Frame frame, const RunOptions& options, const Timer& timer) {
+  const Running running(compiler_.devices());
   Watch watch(device().driver()->timeout, options.poll);
   RunMode mode;
   if (watch.is_needed()) mode.observer = [&](size_t) { watch.check(); };
@@ -87,6 +102,7 @@ std::vector<Tensor> Runner::run_stages(Frame frame, const RunOptions& options, c
     std::vector<Tensor> outputs;
     if (const auto& binding = bound->binding) {
       std::vector<Tensor> inputs;
+      inputs.reserve(stage.inputs.size());
       for (const size_t slot : stage.inputs) inputs.push_back(std::get<Tensor>(frame.slots[slot]));
       mode.staying.assign(program->departures.size(), options.on_device || stage.exit);
       if (stage.exit)
@@ -110,9 +126,11 @@ std::vector<Tensor> Runner::run_stages(Frame frame, const RunOptions& options, c
 std::vector<Tensor> Runner::run(const std::map<std::string, Tensor>& given,
                                 const RunOptions& options, const Timer& timer) {
   try {
-    const std::vector<Tensor> inputs = checked_inputs(*model_, given);
+    std::vector<Tensor> inputs = checked_inputs(*model_, given);
     model_->check_unchanged();
-    std::vector<Tensor> outputs = run_stages({Data(inputs.begin(), inputs.end())}, options, timer);
+    std::vector<Tensor> outputs =
+        run_stages({Data(std::move_iterator(inputs.begin()), std::move_iterator(inputs.end()))},
+                   options, timer);
     write_back(*model_, given, outputs, options.write_borrowed);
     if (runs_++ == 0) {
       const std::lock_guard compiling(compiling_);

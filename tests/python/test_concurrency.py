@@ -1,9 +1,11 @@
 """Sessions under threads and `fork`, and a kernel cache that is shared or damaged."""
 
 import multiprocessing
+import os
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -27,6 +29,23 @@ def in_forked_child(work):
     child.join(timeout=120)
     child.kill()
     assert child.exitcode == 0
+
+
+def test_workers_sleep_once_a_run_has_returned():
+    """Left to themselves, they would spin for a millisecond after each run."""
+    session, x = graft.Session(CLASSIFIER, threads=2), normal(2000, 4)
+    before = set(os.listdir("/proc/self/task"))
+    session.run(None, {"x": x})
+    time.sleep(0.05)  # The threads that compiled are gone by then.
+    (worker,) = set(os.listdir("/proc/self/task")) - before
+    clock = ~int(worker) << 3 | 6  # Linux's name for the processor time of that thread.
+    spent = []
+    for _ in range(41):
+        session.run(None, {"x": x})
+        start = time.clock_gettime(clock)
+        time.sleep(0.005)
+        spent.append(time.clock_gettime(clock) - start)
+    assert np.median(spent) < 0.0003
 
 
 def test_eight_threads_share_a_session_from_its_first_run(tmp_path):
