@@ -118,6 +118,20 @@ nb::list run(const Session& session, const std::map<std::string, Tensor>& inputs
   return arrays;
 }
 
+/// The usual call: a dict whose values all are of the type `array`, and can be read where they lie.
+/// It spares a Python object for each. For any other feed it does nothing, and gives None.
+nb::object try_run(const Session& session, nb::handle feed, nb::handle array) {
+  if (!PyDict_CheckExact(feed.ptr())) return nb::none();
+  std::map<std::string, Tensor> inputs;
+  for (const auto [key, value] : nb::borrow<nb::dict>(feed)) {
+    std::string name;
+    std::optional<Tensor> tensor = value.type().is(array) ? borrow(session, value) : std::nullopt;
+    if (!tensor || !nb::try_cast(key, name)) return nb::none();
+    inputs.emplace(std::move(name), std::move(*tensor));
+  }
+  return run(session, inputs);
+}
+
 std::vector<Tensor> run_on_device(const Session& session,
                                   const std::map<std::string, Tensor>& inputs) {
   return run_tensors(session, inputs, true);
@@ -137,6 +151,7 @@ void bind_session(nb::module_& module) {
       .def("outputs", [](const Session& session) { return describe(session.outputs()); })
       .def("borrow", &borrow, nb::arg("array").none())
       .def("run", &run)
+      .def("try_run", &try_run, nb::arg("feed").none(), nb::arg("array"))
       .def("run_on_device", &run_on_device)
       .def("to_device", &Session::to_device, nb::call_guard<WithoutGil>())
       .def("explain", &explain)

@@ -72,7 +72,9 @@ class Session:
         An input that the model assigns to is overwritten, if the array can be written to.
         """
         wanted = None if output_names is None else self._find_outputs(output_names)
-        outputs = self._engine.run(self._tensors(input_feed))
+        outputs = self._engine.try_run(input_feed, np.ndarray)
+        if outputs is None:
+            outputs = self._engine.run(self._tensors(input_feed))
         for position in self._complex_outputs:
             outputs[position] = as_complex(outputs[position])
         self._write_back(input_feed, outputs)

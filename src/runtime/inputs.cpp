@@ -47,16 +47,17 @@ std::vector<Tensor> checked_inputs(const Model& model, const std::map<std::strin
       throw bad_input("the model has no input '{}'", name).remedy(suggest(name, names));
     }
   std::vector<Tensor> tensors;
+  tensors.reserve(ports.size());
   for (const Port& port : ports) {
     const auto found = given.find(port.name);
     if (found == given.end())
       throw bad_input("the input '{}' is missing", port.name)
           .remedy(sformat("give it as {}", declared(port)));
-    const Tensor tensor = model.adapt(tensors.size(), found->second);
+    Tensor tensor = model.adapt(tensors.size(), found->second);
     check_fits(port, tensor);
     const bool aligned =
         reinterpret_cast<uintptr_t>(tensor.data()) % element_bytes(tensor.dtype()) == 0;
-    tensors.push_back(aligned ? tensor : cloned(tensor));
+    tensors.push_back(aligned ? std::move(tensor) : cloned(tensor));
   }
   return tensors;
 }
