@@ -15,6 +15,8 @@ MODELS ?= build/models
 
 BUILD_PACKAGES = cmake ninja-build ccache g++ libfmt-dev nlohmann-json3-dev libxxhash-dev \
                  libprotozero-dev libcli11-dev libzip-dev libgtest-dev libdnnl-dev python3-dev python3-venv
+# For running NEON kernels on x86-64.
+EMULATION_PACKAGES = $(if $(filter x86_64,$(shell uname -m)),gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user)
 BIN = .venv/bin
 CONFIGURE = cmake -S . -G Ninja -DGRAFT_TESTS=ON -DGRAFT_WERROR=$(WERROR)
 CTEST = ctest --output-on-failure --no-tests=error --parallel $$(nproc) --test-dir
@@ -76,7 +78,7 @@ packages:
 	@scripts/install-packages $(BUILD_PACKAGES)
 
 test-packages: .venv/has-test .venv/old-onnx
-	@scripts/install-packages clang
+	@scripts/install-packages clang $(EMULATION_PACKAGES)
 
 lint-packages: .venv/has-lint
 	@scripts/install-packages clang-format clang-tidy

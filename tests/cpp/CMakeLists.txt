@@ -13,3 +13,12 @@ add_dependencies(graft_tests ${GRAFT_PLUGINS})
 
 include(GoogleTest)
 gtest_discover_tests(graft_tests DISCOVERY_MODE PRE_TEST)
+
+# A device for the cpu plugin's kernels on other processors: lib/emulated.so.
+set(cpu ${PROJECT_SOURCE_DIR}/devices/cpu)
+add_library(emulated MODULE ../plugins/emulated/plugin.cpp ${cpu}/compiler.cpp ${cpu}/machine.cpp)
+set_target_properties(emulated PROPERTIES PREFIX "")
+target_include_directories(emulated PRIVATE ${cpu} ${PROJECT_SOURCE_DIR}/include)
+target_compile_definitions(emulated PRIVATE ROOT="${PROJECT_SOURCE_DIR}")
+target_link_libraries(emulated PRIVATE ${CMAKE_DL_LIBS})
+add_dependencies(graft_tests emulated)

@@ -1,5 +1,6 @@
-// Generated kernels, for each vector width and compiler.
+// Generated kernels, for each instruction set and compiler.
 #include <cmath>
+#include <filesystem>
 
 #include "ir/text.h"
 #include "ops/activation.h"
@@ -32,7 +33,10 @@ class Kernels : public testing::TestWithParam<std::pair<std::string, std::string
   }
 
   static Settings target() {
-    return settings({{"cpu.isa", GetParam().first}, {"cpu.compiler", GetParam().second}});
+    const auto& [isa, compiler] = GetParam();
+    if (isa != "emulated_neon") return settings({{"cpu.isa", isa}, {"cpu.compiler", compiler}});
+    const auto build = std::filesystem::canonical("/proc/self/exe").parent_path().parent_path();
+    return settings({{"device", build / "lib/emulated.so"}, {"emulated.compiler", compiler}});
   }
 
   Value input(Shape shape, DType dtype = DType::f32) {
@@ -225,7 +229,8 @@ TEST_P(Kernels, CastsRoundAndSaturate) {
 
 INSTANTIATE_TEST_SUITE_P(Target, Kernels,
                          testing::Values(std::pair("avx512", "gcc"), std::pair("avx2", "gcc"),
-                                         std::pair("portable", "gcc"), std::pair("auto", "clang")),
+                                         std::pair("portable", "gcc"), std::pair("auto", "clang"),
+                                         std::pair("emulated_neon", "gcc")),
                          [](const auto& info) {
                            return info.param.first + "_" + info.param.second;
                          });
