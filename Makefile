@@ -4,7 +4,7 @@
 #   make test      the quick tests
 #   make test-all  also the slow ones, the sanitizers and many more random graphs
 #   make test-hub  check published models against ONNX Runtime; downloads and exports 5 GB
-#   make bench     compare with ONNX Runtime; ARGS=--help lists the flags
+#   make bench     compare with ONNX Runtime, OpenVINO and PyTorch; ARGS=--help lists the flags
 #   make lint      check formatting, lint and types
 #   make format    fix formatting
 
@@ -21,6 +21,7 @@ BIN = .venv/bin
 CONFIGURE = cmake -S . -G Ninja -DGRAFT_TESTS=ON -DGRAFT_WERROR=$(WERROR)
 CTEST = ctest --output-on-failure --no-tests=error --parallel $$(nproc) --test-dir
 EXPORTED = $(if $(filter build/models,$(MODELS)),build/models/exported)
+BEYOND_ZOO = $(if $(EXPORTED),build/models/beyond-zoo)
 # Kernel templates are left out: their `$holes` are not C.
 FORMATTED = $$(grep -rL '[$$]' --include='*.c' src devices bench examples tests; \
                find include src devices python bench examples tests -name '*.cpp' -o -name '*.h')
@@ -55,7 +56,7 @@ test-all: test $(EXPORTED)
 test-hub: build .venv/has-test build/hub/exported
 	@$(BIN)/python bench/hub.py $(ARGS)
 
-bench: build .venv/has-test $(EXPORTED)
+bench: build .venv/has-test .venv-export/has-peers $(EXPORTED) $(BEYOND_ZOO)
 	@$(BIN)/python bench/compare.py --models $(MODELS) $(ARGS)
 
 lint: build lint-packages
@@ -102,10 +103,18 @@ endef
 .venv-export/has-export: pyproject.toml | packages
 	$(call install,.venv-export,export)
 
+.venv-export/has-peers: pyproject.toml | packages
+	$(call install,.venv-export,peers)
+
 build/hub/exported: bench/hub_models.py | .venv-export/has-export
 	.venv-export/bin/python bench/hub_export.py $(@D)
 	@touch $@
 
-build/models/exported: bench/export.py | .venv-export/has-export
+build/models/exported: bench/export.py bench/recipes.py | .venv-export/has-export
 	.venv-export/bin/python bench/export.py $(@D)
+	@touch $@
+
+build/models/beyond-zoo: bench/export.py bench/recipes.py bench/quantise.py \
+                         | .venv-export/has-export .venv-export/has-peers
+	.venv-export/bin/python bench/export.py $(@D) --beyond-zoo
 	@touch $@

@@ -1,4 +1,7 @@
-"""Opening a model in either engine. Each is imported on demand, so one can be measured alone."""
+"""Opening a model in graft or ONNX Runtime, and reading and comparing arrays.
+
+Each engine is imported on demand, so that one can be measured alone.
+"""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -8,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Arrays = dict[str, NDArray[Any]]
+Outputs = list[NDArray[Any]]
 Options = dict[str, str]
 Opener = Callable[[Path, Options], Any]
 
@@ -18,7 +22,8 @@ def graft_opener() -> Opener:
     return lambda model, options: graft.Session(model, **options)
 
 
-def onnxruntime_opener() -> Opener:
+def onnxruntime_opener(sizes: dict[str, int] | None = None) -> Opener:
+    """`sizes` fixes the named axes that vary, which lets it fold what depends on them."""
     import onnxruntime as ort
 
     def open_session(model: Path, options: Options) -> Any:
@@ -27,12 +32,17 @@ def onnxruntime_opener() -> Opener:
         settings.intra_op_num_threads = int(options["threads"])
         settings.add_session_config_entry("session.intra_op.allow_spinning", "1")
         settings.log_severity_level = 3
+        for name, size in (sizes or {}).items():
+            settings.add_free_dimension_override_by_name(name, size)
         return ort.InferenceSession(model, settings, providers=["CPUExecutionProvider"])
 
     return open_session
 
 
-OPENERS = {"graft": graft_opener, "onnxruntime": onnxruntime_opener}
+OPENERS: dict[str, Callable[[], Opener]] = {
+    "graft": graft_opener,
+    "onnxruntime": onnxruntime_opener,
+}
 
 
 def read_inputs(model: Path) -> Arrays:
@@ -40,7 +50,12 @@ def read_inputs(model: Path) -> Arrays:
         return dict(archive)
 
 
-def relative_error(actual: list[NDArray[Any]], expected: list[NDArray[Any]]) -> float:
+def read_outputs(path: Path) -> Outputs:
+    with np.load(path) as archive:
+        return list(archive.values())
+
+
+def relative_error(actual: Outputs, expected: Outputs) -> float:
     """The worst difference in any output, over that output's largest value. NaN gives infinity."""
     if [(a.shape, a.dtype) for a in actual] != [(e.shape, e.dtype) for e in expected]:
         return np.inf

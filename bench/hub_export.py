@@ -19,8 +19,8 @@ import torchvision
 import transformers
 from huggingface_hub import hf_hub_download
 
-from export import Positional, Recipe, Tensors, roughen
 from hub_models import CASES, FILES, NETWORKS, TORCHVISION
+from recipes import Positional, Recipe, Tensors, roughen
 
 
 class Network(NamedTuple):

@@ -3,9 +3,12 @@
 import statistics
 import time
 from collections.abc import Callable, Mapping
+from functools import partial
 
 TURN_SECONDS = 0.25
 FEWEST_RUNS = 3
+LONG_TURN_SECONDS = 1.0
+"""A turn that has lasted so long has averaged out enough, even with fewer runs."""
 
 
 def wait_until_idle() -> None:
@@ -23,17 +26,24 @@ def take_turn(run: Callable[[], object]) -> float:
     wait_until_idle()
     run()  # Wakes this engine's threads, and takes the caches back from the other.
     times: list[float] = []
-    deadline = time.perf_counter() + TURN_SECONDS
-    while (start := time.perf_counter()) < deadline or len(times) < FEWEST_RUNS:
+    began = time.perf_counter()
+    while (start := time.perf_counter()) - began < (
+        LONG_TURN_SECONDS if len(times) < FEWEST_RUNS else TURN_SECONDS
+    ):
         run()
         times.append(time.perf_counter() - start)
     return statistics.median(times)
 
 
-def interleave(runs: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, list[float]]:
-    """Each engine's median seconds per run in each round. They take turns at going first."""
-    medians: dict[str, list[float]] = {engine: [] for engine in runs}
+def alternate(turns: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, list[float]]:
+    """What each engine's turn gave in each round. Every other round goes in reverse."""
+    medians: dict[str, list[float]] = {engine: [] for engine in turns}
     for number in range(rounds):
-        for engine in list(runs)[:: -1 if number % 2 else 1]:
-            medians[engine].append(take_turn(runs[engine]))
+        for engine in list(turns)[:: -1 if number % 2 else 1]:
+            medians[engine].append(turns[engine]())
     return medians
+
+
+def interleave(runs: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, list[float]]:
+    """The median seconds per run in each round, for engines that share this process."""
+    return alternate({engine: partial(take_turn, run) for engine, run in runs.items()}, rounds)

@@ -14,6 +14,7 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 import graft
+from cases import find_cases
 from engines import onnxruntime_opener, read_inputs, relative_error
 from latency import interleave
 
@@ -73,7 +74,8 @@ def main() -> int:
     add("--threads", type=int, default=len(os.sched_getaffinity(0)))
     add("--rounds", type=int, default=5, help="turns for each provider (default: 5)")
     arguments = parser.parse_args()
-    models = sorted(m for m in arguments.models.glob("*.onnx") if m.with_suffix(".in.npz").exists())
+    cases = [case for case in find_cases(arguments.models) if case.suite in ("zoo", "own")]
+    models = [arguments.models / f"{case.model}.onnx" for case in cases]
     if not models:
         parser.error(
             f"'{arguments.models}' has no NAME.onnx with a NAME.in.npz; `make bench` exports some"

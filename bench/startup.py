@@ -1,34 +1,32 @@
-"""Time to the first result, and peak memory, each measured in a process of its own."""
+"""Time to the first result, and peak memory, each measured in a fresh process."""
 
 import json
+import shutil
 import statistics
-import subprocess
-import sys
 import tempfile
-import time
-from dataclasses import astuple, dataclass
-from pathlib import Path
+from collections.abc import Callable
+from dataclasses import astuple, replace
 
-from engines import OPENERS, Options, read_inputs
+from job import Job, Startup
+from worker import Worker
 
 REPEATS = 3
 
-
-@dataclass(frozen=True)
-class Startup:
-    seconds: float
-    peak_bytes: int
+Launch = Callable[[str, Job], Worker]
 
 
-def measure_startups(model: Path, options: Options) -> dict[str, Startup]:
+def measure_startups(job: Job, launch: Launch) -> dict[str, Startup]:
     """graft with an empty kernel cache and with a full one, and ONNX Runtime."""
     with tempfile.TemporaryDirectory() as cache:
-        options = options | {"cache_dir": cache}
-        cold = in_fresh_process("graft", model, options)
-        pairs = [
-            [in_fresh_process(engine, model, options) for engine in ("graft", "onnxruntime")]
-            for _ in range(REPEATS)
-        ]
+        job = replace(job, options=job.options | {"cache_dir": cache})
+
+        def once(engine: str) -> Startup:
+            worker = launch(engine, job)
+            worker.close()
+            return worker.startup
+
+        cold = once("graft")
+        pairs = [(once("graft"), once("onnxruntime")) for _ in range(REPEATS)]
     warm, rival = (
         Startup(statistics.median(s.seconds for s in runs), max(s.peak_bytes for s in runs))
         for runs in zip(*pairs, strict=True)
@@ -36,24 +34,21 @@ def measure_startups(model: Path, options: Options) -> dict[str, Startup]:
     return {"graft_cold": cold, "graft_warm": warm, "onnxruntime": rival}
 
 
-def in_fresh_process(engine: str, model: Path, options: Options) -> Startup:
-    command = [sys.executable, __file__, engine, str(model), json.dumps(options)]
-    return Startup(*json.loads(subprocess.check_output(command)))
+def launch_compiled(job: Job, launch: Launch) -> tuple[Worker, Startup]:
+    """torch.compile, and its start from an empty cache.
 
-
-def in_this_process(engine: str, model: Path, options: Options) -> Startup:
-    open_session, inputs = OPENERS[engine](), read_inputs(model)
-    start = time.perf_counter()
-    session = open_session(model, options)
-    session.run(None, inputs)
-    seconds = time.perf_counter() - start
-    for _ in range(2):  # Arenas may reach their final size only after the first run.
-        session.run(None, inputs)
-    # ru_maxrss would not do: it starts from the parent's peak.
-    peak_kib = Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]
-    return Startup(seconds, int(peak_kib) * 1024)
-
-
-if __name__ == "__main__":
-    engine, model, options = sys.argv[1:]
-    print(json.dumps(astuple(in_this_process(engine, Path(model), json.loads(options)))))
+    That takes minutes, so the start that fills a job's cache is kept there as its cold figure.
+    """
+    record = job.inductor_cache / "cold.json"
+    if record.exists():
+        worker = launch("compile", job)
+        version, *figures = json.loads(record.read_text())
+        if version == worker.version:
+            return worker, Startup(*figures)
+        worker.close()
+    if job.inductor_cache.exists():  # It is another version's, or an interrupted run's.
+        shutil.rmtree(job.inductor_cache)
+    job.inductor_cache.mkdir(parents=True)
+    worker = launch("compile", job)
+    record.write_text(json.dumps([worker.version, *astuple(worker.startup)]))
+    return worker, worker.startup

@@ -10,13 +10,14 @@ import onnxruntime as ort
 
 from engines import Arrays
 
-PRODUCTS = ("MatMul", "Gemm", "Conv")
+RECURRENT = ("RNN", "GRU", "LSTM")
+PRODUCTS = ("MatMul", "Gemm", "Conv", "ConvTranspose", *RECURRENT)
 
 
 @dataclass(frozen=True)
 class Work:
     flops: int
-    """Two for each multiply-add of matmuls and direct convolutions. Nothing else is counted."""
+    """Two for each multiply-add of matmuls, recurrent layers and direct convolutions."""
     weight_bytes: int
     """Without embedding tables, of which a run reads only a few rows."""
 
@@ -29,23 +30,24 @@ def count_work(path: Path, inputs: Arrays) -> Work:
     }
     weight_bytes = sum(size_of(w) for w in graph.initializer if w.name in read_whole)
     products = [node for node in graph.node if node.op_type in PRODUCTS]
-    shapes = shapes_of(model, inputs, {x for n in products for x in (n.input[1], n.output[0])})
-    flops = sum(
-        2 * math.prod(shapes[node.output[0]]) * terms_per_result(node, shapes[node.input[1]])
-        for node in products
-    )
-    return Work(flops, weight_bytes)
+    names = {name for node in products for name in (*node.input[:3], *node.output[:1]) if name}
+    shapes = shapes_of(model, inputs, names)
+    return Work(2 * sum(multiply_adds(node, shapes) for node in products), weight_bytes)
 
 
 def size_of(weight: onnx.TensorProto) -> int:
     return math.prod(weight.dims) * onnx.helper.tensor_dtype_to_np_dtype(weight.data_type).itemsize
 
 
-def terms_per_result(node: onnx.NodeProto, second_operand: list[int]) -> int:
+def multiply_adds(node: onnx.NodeProto, shapes: dict[str, list[int]]) -> int:
+    first, second = (shapes[name] for name in node.input[:2])
+    if node.op_type in RECURRENT:  # Every step of every row meets both matrices whole.
+        return math.prod(first[:2]) * (math.prod(second) + math.prod(shapes[node.input[2]]))
+    if node.op_type == "ConvTranspose":
+        return math.prod(first) * math.prod(second[1:])
     transposed = any(a.name == "transB" and a.i for a in node.attribute)
-    if node.op_type == "Conv" or transposed:
-        return math.prod(second_operand[1:])
-    return second_operand[-2:][0]
+    terms = math.prod(second[1:]) if node.op_type == "Conv" or transposed else second[-2:][0]
+    return math.prod(shapes[node.output[0]]) * terms
 
 
 def shapes_of(model: onnx.ModelProto, inputs: Arrays, names: set[str]) -> dict[str, list[int]]:
