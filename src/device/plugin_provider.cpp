@@ -84,6 +84,7 @@ class PluginProvider : public Provider {
 
   Answer supports(const Region& region) const override {
     const Node& node = *region.anchor;
+    if (node.op->is_tailored) return fuses() ? Answer(Offer()) : Refusal{"it is a generator's own op"};
     // Between row-major tensors it moves nothing, so it needs no kernel.
     if (kind == GRAFT_LIBRARY && node.is(Reshape::op)) return Offer{{{{Layout()}}, {Layout()}}};
 
@@ -207,6 +208,7 @@ class GeneratedProvider final : public PluginProvider {
   }
 
   Recipe recipe(const Region& region) const override { return simd::generate(region, target_); }
+  const simd::Target* target() const override { return &target_; }
 
   std::shared_ptr<const Kernel> prepare(const Region& region, const Recipe& recipe,
                                         KernelCache& cache) const override {

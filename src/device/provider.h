@@ -51,6 +51,8 @@ class Provider {
   /// Regions with the same source may share the kernel. Fails after `patience()` seconds.
   virtual std::shared_ptr<const Kernel> prepare(const Region& region, const Recipe& recipe,
                                                 KernelCache& cache) const = 0;
+  /// Only a generated one has one.
+  virtual const simd::Target* target() const { return nullptr; }
   /// Whether a launch needs the region with its sizes.
   virtual bool needs_view() const { return false; }
 

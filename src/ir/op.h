@@ -61,6 +61,9 @@ struct OpTraits {
   Index (*relocate)(const Node&, const Index&) = nullptr;
   const Pointwise* pointwise = nullptr;
   const Reducer* reducer = nullptr;
+  /// Whether a kernel generator made it up for its own use. No plugin is asked about such an op.
+  /// If it is a primitive, it prepares a weight, and is always folded.
+  bool is_tailored = false;
 };
 
 /// Constructing one makes it known to `find_op`. Ops are compared by address.

@@ -75,8 +75,8 @@ Known judge(const Node& node, const std::vector<Known>& known) {
   Known least = Known::ahead;
   for (const Value operand : node.operands) least = std::min(least, known[operand.id()]);
   if (least == Known::at_run_time || has_symbols(node)) return Known::at_run_time;
-  // A conversion is there because a kernel wants this very tensor in memory.
-  if (node.is(op::copy) || node.type().bytes().constant() <= harmless_bytes / 16)
+  // These are there because a kernel wants this very tensor in memory.
+  if (node.is(op::copy) || node.op->is_tailored || node.type().bytes().constant() <= harmless_bytes / 16)
     return Known::ahead;
   // The host's plain loops would take far longer over it than a kernel does.
   if (node.is(Op::Kind::contraction)) return Known::at_run_time;

@@ -32,7 +32,7 @@ TEST(Vocabulary, IsDocumented) {
                                                                         : "";
       attributes.push_back(sformat("{}`{}`", mark, name));
     }
-    if (op->kind != Op::Kind::leaf)
+    if (op->kind != Op::Kind::leaf && !op->is_tailored)
       defined[sformat("`{}`", op->name)] = {op->kind == Op::Kind::composite, join(attributes)};
   }
 

@@ -7,6 +7,7 @@
 #include "codegen/simd/anchors.h"
 #include "codegen/simd/emitter.h"
 #include "codegen/simd/scalars.h"
+#include "codegen/simd/tiles.h"
 #include "ops/check.h"
 #include "ops/widening.h"
 
@@ -17,8 +18,6 @@ constexpr std::string_view pattern =
 #include "contraction.c.inc"
     ;
 
-/// More rows would not leave a register for the address of each.
-constexpr int64_t most_tile_rows = 8;
 constexpr int64_t most_band_rows = 256;
 /// Fewer multiplications than this are not worth another thread.
 constexpr int64_t smallest_task = 1 << 16;
@@ -32,26 +31,7 @@ bool is_product(const Node& node) {
   return floor_mod(node.operands[1].dim(is_matmul(node) ? -2 : 1), 2) == 0;
 }
 
-/// The registers that a vector of this type takes.
-int64_t bulk(DType dtype) { return bits(dtype) == 64 ? 2 : 1; }
-
-/// How many columns a panel has. With groups, no panel may straddle two.
-int64_t panel_width(const Size& columns, bool grouped, DType dtype, const Target& target) {
-  const int64_t most = std::max<int64_t>(target.registers / 8 / bulk(dtype), 1);
-  if (!columns.is_constant()) return std::min<int64_t>(most, 2) * target.lanes;
-  const int64_t count = std::max<int64_t>(columns.constant(), 1);
-  // A narrow tile loads more for each product.
-  auto cost = [&](int64_t width) {
-    const int64_t vectors = ceil_div(width, int64_t{target.lanes});
-    return ceil_div(count, width) * (4 * vectors + 1);
-  };
-  int64_t best = grouped ? 1 : target.lanes;
-  for (int64_t width = best; width <= most * target.lanes; width += grouped ? 1 : target.lanes)
-    if ((!grouped || count % width == 0) && cost(width) < cost(best)) best = width;
-  return best;
-}
-
-int64_t panel_width(const Node& node, const Target& target) {
+int64_t width_for(const Node& node, const Target& target) {
   const DType dtype = node.type().dtype;
   if (is_matmul(node)) return panel_width(node.type().dim(-1), false, dtype, target);
   const int64_t groups = node.as<Conv>().groups;
@@ -61,7 +41,7 @@ int64_t panel_width(const Node& node, const Target& target) {
 Terms contraction_terms(const Node& node, const Target& target) {
   const int rank = node.operands[1].rank();
   const int columns = is_matmul(node) ? rank - 1 : 0, depth = is_matmul(node) ? rank - 2 : 1;
-  std::vector<Layout::Block> blocks = {{columns, panel_width(node, target)}};
+  std::vector<Layout::Block> blocks = {{columns, width_for(node, target)}};
   if (is_paired(node)) blocks.push_back({depth, 2});
   const Layout panels(Layout::with_innermost(depth, rank).order(rank), blocks);
   const Layout rows = is_matmul(node) ? Layout() : Layout::with_innermost(1, rank);
@@ -161,8 +141,7 @@ Size count_bands(const Product& p, const Tiling& t, int workers) {
 
 Tiling choose_tiling(const Product& p, int64_t width, DType dtype, const Target& target) {
   Tiling t{.width = width, .vectors = ceil_div(width, int64_t{target.lanes})};
-  const int64_t spare = target.registers / bulk(dtype) - t.vectors - 1;
-  t.rows = std::clamp<int64_t>(spare / t.vectors, 1, most_tile_rows);
+  t.rows = tile_rows(t.vectors, dtype, target);
   if (p.rows.is_constant()) {
     t.rows = std::clamp<int64_t>(p.rows.constant(), 1, t.rows);
     t.heights = {t.rows};
@@ -239,7 +218,7 @@ Holes locate_rows(Emitter& out, const Product& p, const Address& left, int64_t e
 Kernel generate_contraction(const Region& region, const Target& target) {
   const Node& node = *region.anchor;
   const DType dtype = is_paired(node) ? DType::i32 : node.operands[0].dtype();
-  const int64_t width = panel_width(node, target);
+  const int64_t width = width_for(node, target);
   Product p = is_matmul(node) ? as_product(node, width) : as_product(node, node.as<Conv>(), width);
   if (is_paired(node)) p.depth = floor_div(p.depth, 2);
   const Tiling t = choose_tiling(p, width, dtype, target);
@@ -276,7 +255,7 @@ Kernel generate_contraction(const Region& region, const Target& target) {
        {"ragged", floor_mod(p.columns, width) == 0 ? 0 : 1},
        {"find_panel", find_panel},
        {"tile", pick_tile(t.heights)},
-       {"unroll", region.nodes.size() <= 8 && out.scattered() == 0 ? "GK_UNROLL" : "GK_ROLLED"},
+       {"unroll", out.is_short() ? "GK_UNROLL" : "GK_ROLLED"},
        {"epilogue", epilogue}});
   return out.finish(pattern, std::move(holes), p.batches * t.bands * t.panels,
                     most_band_rows * t.vectors * target.lanes * bulk(dtype) * 4);

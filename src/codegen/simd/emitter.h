@@ -46,6 +46,8 @@ class Emitter : public Code {
 
   /// How many accesses have had to go lane by lane.
   int scattered() const { return scattered_; }
+  /// Whether the epilogue, once written, is short enough to be unrolled.
+  bool is_short() const { return region_.nodes.size() <= 8 && scattered_ == 0; }
 
   /// Fills a template that defines `run($parameters)`, and adds the entry point.
   Kernel finish(std::string_view pattern, Holes holes, const Size& tasks,

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "ir/region.h"
+#include "transform/fold.h"
 
 namespace graft::simd {
 
@@ -20,6 +21,12 @@ struct Target {
 std::string refusal(const Node& node);
 
 Terms terms(const Node& node, const Target& target);
+
+bool may_tailor(const Node& node);
+/// The node's result from other `operands`, by tailored ops. Null if those would be no faster.
+/// `known` is of the node's graph.
+Value tailor(const Node& node, const Values& operands, const std::vector<Known>& known,
+             const Target& target);
 
 struct Kernel {
   /// It depends on no hint, so it serves every size that passes the guards.

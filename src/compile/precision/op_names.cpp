@@ -97,7 +97,8 @@ const std::map<std::string, Entry>& dictionary() {
       for (const onnx::Translator& translator : family) add(translator.op, translator.op, nullptr);
     for (const akg::Translators family : akg::all_translators())
       for (const akg::Translator& translator : family) add(translator.op, translator.op, nullptr);
-    for (const Op* op : all_ops()) add(op->name, op->name, nullptr);
+    for (const Op* op : all_ops())
+ if (!op->is_tailored) add(op->name, op->name, nullptr);
     return all;
   }();
   return entries;

@@ -1,0 +1,18 @@
+// Tiles of sums that stay in registers while a product goes through its depth.
+#pragma once
+
+#include "codegen/simd/simd.h"
+
+namespace graft::simd {
+
+constexpr int64_t cache_line = 64;
+
+/// The registers that a vector of this type takes.
+inline int64_t bulk(DType dtype) { return bits(dtype) == 64 ? 2 : 1; }
+
+/// How many columns a panel of the right operand has. With groups, no panel may straddle two.
+int64_t panel_width(const Size& columns, bool grouped, DType dtype, const Target& target);
+/// The most rows that a tile of so many vectors can have.
+int64_t tile_rows(int64_t vectors, DType dtype, const Target& target);
+
+}  // namespace graft::simd

@@ -1,0 +1,29 @@
+#include "compile/tailor.h"
+
+#include <algorithm>
+
+#include "device/region_view.h"
+#include "transform/rebuild.h"
+
+namespace graft {
+
+Graph tailor(Graph graph, Placer& placer, const Wishes& wishes) {
+  if (std::ranges::none_of(graph.nodes(), simd::may_tailor)) return graph;
+  std::vector<Known> known, new_known;
+  judge_new_nodes(graph, known);
+  Rebuild pass(graph);
+  return pass.run([&](const Node& node) -> Values {
+    if (!simd::may_tailor(node) || known[node.id] != Known::at_run_time) return pass.copy(node);
+    const Choice& choice = placer.choose(node, known, wishes.of(node));
+    if (choice.provider == nullptr || !choice.provider->fuses() || choice.exile != Exile::none)
+      return pass.copy(node);
+    const Value restated = simd::tailor(node, pass.operands(node), known, *choice.provider->target());
+    if (!restated) return pass.copy(node);
+    // Such a kernel may have failed to compile.
+    judge_new_nodes(pass.graph(), new_known);
+    const Answer answer = placer.ask(*choice.provider, region_of(restated.node(), new_known));
+    return std::holds_alternative<Offer>(answer) ? Values{restated} : pass.copy(node);
+  });
+}
+
+}  // namespace graft
