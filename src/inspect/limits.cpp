@@ -20,7 +20,9 @@ constexpr int64_t memory_bytes = int64_t{512} << 20;
 constexpr int64_t grain = int64_t{24} * 64;
 /// Enough that a worker who starts late does not set the time.
 constexpr int64_t tasks_per_worker = 16;
-constexpr int attempts = 6;
+/// Short enough that on a busy machine some attempts are not interrupted.
+constexpr double arithmetic_seconds = 0.002;
+constexpr int arithmetic_attempts = 100, memory_attempts = 12;
 
 class Prober {
  public:
@@ -50,14 +52,18 @@ class Prober {
 
   double flops() const {
     int64_t amount = grain;
-    while (seconds(Probe::multiply_add, true, amount) < 0.01 && amount < INT32_MAX) amount *= 2;
-    return 2 * best_rate(Probe::multiply_add, amount);
+    while (amount < INT32_MAX && best_seconds(Probe::multiply_add, amount, 4) < arithmetic_seconds)
+      amount *= 2;
+    return 2 * static_cast<double>(amount * tasks_) /
+           best_seconds(Probe::multiply_add, amount, arithmetic_attempts);
   }
 
   double bytes() const {
     const int64_t grains = memory_bytes / int64_t{sizeof(float)} / tasks_ / grain;
     // Streams that were a power of two apart would compete for the same cache sets.
-    return sizeof(float) * best_rate(Probe::read, ((grains - 1) | 1) * grain);
+    const int64_t amount = ((grains - 1) | 1) * grain;
+    return sizeof(float) * static_cast<double>(amount * tasks_) /
+           best_seconds(Probe::read, amount, memory_attempts);
   }
 
  private:
@@ -80,11 +86,11 @@ class Prober {
   }
 
   /// Whatever else the machine does can only slow a probe down.
-  double best_rate(Probe probe, int64_t amount) const {
+  double best_seconds(Probe probe, int64_t amount, int attempts) const {
     double least = seconds(probe, false, amount);
-    for (int attempt = 1; attempt < 2 * attempts; ++attempt)
+    for (int attempt = 1; attempt < attempts; ++attempt)
       least = std::min(least, seconds(probe, attempt % 2 == 1, amount));
-    return static_cast<double>(amount * tasks_) / least;
+    return least;
   }
 
   Device& device_;
