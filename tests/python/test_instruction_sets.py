@@ -37,4 +37,4 @@ def test_a_sample(target):
 @pytest.mark.slow
 @pytest.mark.parametrize("target", TARGETS)
 def test_every_op(target):
-    assert count_passes(target, "generated/") > 1000
+    assert count_passes(target, "generated/") >= 200

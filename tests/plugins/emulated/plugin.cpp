@@ -70,9 +70,10 @@ std::string runner_for(const Processor& processor) {
   static std::map<std::string, int> files;
   const std::lock_guard lock(mutex);
   if (!files.contains(processor.architecture)) {
+    const std::string root = ROOT;
     const std::string program =
-        run({processor.triple() + "-gcc", "-I" ROOT "/include", "-I" ROOT "/tests/plugins/emulated",
-             "{source}.c", "-o", "{output}", "-ldl"},
+        run({processor.triple() + "-gcc", "-I" + root + "/include",
+             "-I" + root + "/tests/plugins/emulated", "{source}.c", "-o", "{output}", "-ldl"},
             "#include \"runner.c\"\n");
     const int file = program.empty() ? -1 : memfd_create("runner", MFD_CLOEXEC);
     if (file < 0 || write(file, program.data(), program.size()) != std::ssize(program)) return "";
