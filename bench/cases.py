@@ -55,8 +55,8 @@ class Case:
 def in_bf16(model: str, has_instructions: bool) -> Case:
     # Without the instructions, OpenVINO only emulates bf16, and beating that would say nothing.
     peer = "openvino_bf16" if has_instructions else "graft_fp32"
-    # Untrained networks with batch norm amplify the rounding of their first layers.
-    bound = 0.3 if model in ("mobilenet_v2", "resnet50") else 0.05
+    # Untrained networks with batch norm amplify rounding: OpenVINO is 0.11 off on ResNet-50.
+    bound = 0.2 if model in ("mobilenet_v2", "resnet50") else 0.05
     return Case("bf16", model, "_bf16", (peer,), {"precision": "mixed_bf16"}, Rounded(bound))
 
 
