@@ -116,6 +116,10 @@ MALFORMED = {
         changed("op_desc.1.attr.0.value", "last"),
         ["op 1", "attr[0].value", "whole number"],
     ),
+    "large integer": (
+        changed(ONE, {"tensor_name": "c", "shape": [1], "data_type": "int32", "value": 2**33 + 1}),
+        ["[1][0].value", "fits in int32"],
+    ),
     "no such axis": (changed("op_desc.1.attr.0.value", 2), ["op 1 (ReduceSum)", "axis 2"]),
 }
 
@@ -162,6 +166,13 @@ MEANINGLESS = {
 def test_an_op_that_means_nothing_is_refused_on_loading(words):
     with pytest.raises(graft.Error, match=rf"(?s)(op|input) 0.*{words}"):
         graft.Session(json.dumps(kernel_of(MEANINGLESS[words])).encode())
+
+
+def test_an_assignment_to_a_reshaped_input_is_refused():
+    k = Kernel()
+    k.Assign(k.Reshape(k.input([2, 3]), shape=[6]), k.input([6]))
+    with pytest.raises(graft.Error, match=r"(?s)op 1.*'t0', which is no input"):
+        graft.Session(json.dumps(k.info()).encode())
 
 
 def places_in(node):

@@ -295,6 +295,59 @@ def test_padding_is_still_known_after_a_product_and_a_broadcast():
     np.testing.assert_allclose(y, tiled(np.exp(a @ b * scales), NZ), rtol=1e-5)
 
 
+def assigned(k, x):
+    target = k.input(x["shape"])
+    k.Assign(target, x)
+    return target
+
+
+# Each keeps the greatest element of a [5, 20] matrix, which is stored as [2, 1, 16, 16].
+DETOURS = {
+    "same shape": lambda k, x: k.Reshape(x, shape=x["shape"], result={"format": NZ}),
+    "flat": lambda k, x: k.Reshape(x, shape=[512]),
+    "transposed": lambda k, x: k.Transpose(x, perm=[1, 0, 3, 2], result={"format": NZ}),
+    "dense": lambda k, x: k.Add(x, k.constant(0.0)),
+    "expanded": lambda k, x: k.ExpandDims(x, axis=[0], result={"format": NZ}),
+    "repeated": lambda k, x: k.Tile(x, multiples=[1, 2, 1, 1], result={"format": NZ}),
+    "joined": lambda k, x: k.Concat(x, x, axis=1, result={"format": NZ}),
+    "picked": lambda k, x: k.Gather(x, k.constant([1, 0]), axis=0),
+    "padded": lambda k, x: k.PadAkg(x, head=[1, 0, 0, 0], tail=[0] * 4, pad_val=-9),
+    "reduced": lambda k, x: k.ReduceMax(x, axis=[0, 3], keep_dims=False),
+    "assigned": assigned,
+}
+
+
+@pytest.mark.parametrize("detour", DETOURS)
+def test_padding_is_followed_wherever_it_goes(detour):
+    k, x = Kernel(), negative(5, 20)
+    moved = DETOURS[detour](k, padded_input(k, x.shape))
+    same = {key: moved[key] for key in ("format", "shape") if key in moved}
+    kernel = k.info(k.ReduceMax(k.Sub(moved, k.constant(1.0), result=same), axis=[]))
+    feed = random_feed(kernel) | {"x0": tiled(x, NZ, padding=np.nan)}
+    assert session_of(kernel, "ref").run(None, feed)[0] == x.max() - 1
+
+
+@on_devices
+def test_channels_stay_padded_after_pooling(device):
+    k, x = Kernel(), negative(1, 3, 2, 2)
+    pooled = {"format": "NC1HWC0", "shape": [1, 1, 1, 1, 16]}
+    y = k.ReduceMax(padded_input(k, x.shape, "NC1HWC0"), axis=[2, 3], keep_dims=True, result=pooled)
+    kernel = k.info(k.ReduceMax(y, axis=[]), k.Exp(y, result=pooled))
+    greatest, e = session_of(kernel, device).run(None, {"x0": tiled(x, "NC1HWC0")})
+    assert greatest == x.max()
+    np.testing.assert_allclose(e, tiled(np.exp(x.max((2, 3), keepdims=True)), "NC1HWC0"), rtol=1e-5)
+
+
+def test_a_product_of_transposed_tiles_keeps_their_padding():
+    k, a, b = Kernel(), negative(7, 5), negative(7, 3)
+    flipped = k.Transpose(padded_input(k, a.shape), perm=[1, 0, 3, 2], result=ONE_TILE)
+    y = k.MatMul(flipped, padded_input(k, b.shape), k.input([3]), result=ONE_TILE)
+    k.Exp(k.Neg(y, result=ONE_TILE), result=ONE_TILE)
+    feed = {"x0": tiled(a, NZ), "x1": tiled(b / 50, NZ), "x2": b[0]}
+    (y,) = session_of(k.info(), "ref").run(None, feed)
+    np.testing.assert_allclose(y, tiled(np.exp(-(a.T @ b / 50 + b[0])), NZ), rtol=1e-5)
+
+
 def test_a_tiled_constant_says_nothing_of_padding():
     k, x = Kernel(), negative(1, 1, 16, 16)
     two = k.constant(2.0) | ONE_TILE | {"ori_shape": [1]}

@@ -1,6 +1,9 @@
 #include "import/akg/call.h"
 
+#include <algorithm>
+
 #include "base/error.h"
+#include "import/akg/padding.h"
 #include "import/akg/translators.h"
 #include "ops/elementwise.h"
 #include "ops/movement.h"
@@ -52,7 +55,7 @@ void Call::translate() {
   const Translator& op = *step_.translator;
   check_complex();
   if (op.view == View::elements) {
-    viewed_ = lined_up(operands_, result);
+    viewed_ = line_up(operands_);
   } else {
     for (const Slot& operand : operands_)
       viewed_.push_back(op.view == View::stored ? operand.stored : operand.logical);
@@ -63,14 +66,54 @@ void Call::translate() {
     throw bad_input("'{}' is declared as {}, but would be {}", result.name, result.type_name(),
                     spelling(value.dtype()))
         .remedy("correct its data_type, or add a Cast");
-  const auto settle = op.view == View::stored ? Slot::of_stored : Slot::of_logical;
-  slots_[step_.result] = settle(result, cast(value, result.dtype));
+  slots_[step_.result] = settle(cast(value, result.dtype));
+}
+
+Values Call::line_up(std::span<const Slot> operands) {
+  lined_up_.assign(operands.begin(), operands.end());
+  return lined_up(operands, result);
+}
+
+/// The op moves the masks as it moved the elements. What it adds is the same whatever it is given.
+Value Call::moved_mask() {
+  const Translator& op = *step_.translator;
+  const auto moved =
+      std::span(operands_).first(op.signature.most == Signature::any ? operands_.size() : 1);
+  if (std::ranges::none_of(moved, has_padding)) return {};
+  for (size_t i = 0; i < moved.size(); ++i) viewed_[i] = mask_of(moved[i]);
+  const Value given_masks = op.translate(*this);
+  for (size_t i = 0; i < moved.size(); ++i)
+    viewed_[i] = broadcast(scalar(graph, DType::i32, 1), viewed_[i].shape());
+  return cast(equal(given_masks, op.translate(*this)), DType::i32);
+}
+
+Slot Call::settle(Value value) {
+  const Translator& op = *step_.translator;
+  const auto in_slot = op.view == View::stored ? Slot::of_stored : Slot::of_logical;
+  if (kernel.tensors[step_.result].ori_shape) return in_slot(result, value);
+  if (op.has(moves)) {
+    const Slot& x = slot(0);
+    if (value == x.stored && x.desc.ori_shape && !x.mask && result.format == x.desc.format &&
+        result.shape == x.desc.shape) {
+      result.ori_shape = x.desc.ori_shape;
+      result.ori_format = x.desc.ori_format;
+      return {result, x.stored, x.logical};
+    }
+    mask = moved_mask();
+  }
+  const Slot plain = in_slot(result, value);
+  return mask ? masked(plain, in_slot(plain.desc, broadcast(mask, value.shape())).stored)
+              : masked_like(plain, lined_up_);
 }
 
 void Call::assign(size_t i, const Slot& contents) {
   if (slot(i).desc.value)
     throw bad_input("it cannot overwrite the constant '{}'", slot(i).desc.name)
         .remedy("make that an input of the kernel");
+  // AKG may take a Reshape of an input for the input itself. Here it is a copy.
+  if (std::ranges::count(kernel.inputs, step_.operands[i]) == 0)
+    throw bad_input("it cannot overwrite '{}', which is no input of the kernel", slot(i).desc.name)
+        .remedy("assign to the input itself, and reshape the new value if need be");
   Slot& target = slots_[step_.operands[i]];
   target = contents;
   target.assigned = true;

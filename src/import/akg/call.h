@@ -18,6 +18,8 @@ class Call {
   Value operator[](size_t i) const { return viewed_.at(i); }
   const Values& operands() const { return viewed_; }
   const Slot& slot(size_t i) const { return operands_.at(i); }
+  /// Lines operands up with the result, which then has padding where they do.
+  Values line_up(std::span<const Slot> operands);
   /// Overwrites an operand, for the ops that follow and for the caller.
   void assign(size_t i, const Slot& contents);
 
@@ -33,13 +35,17 @@ class Call {
   Graph& graph;
   /// A translator may add what it knows of the tiling.
   Desc result;
+  /// It may also give a mask of the padding in its result, in the view that it has of that.
+  Value mask;
 
  private:
   void check_complex() const;
+  Value moved_mask();
+  Slot settle(Value value);
 
   const Step& step_;
   std::vector<Slot>& slots_;
-  std::vector<Slot> operands_;
+  std::vector<Slot> operands_, lined_up_;
   Values viewed_;
 };
 

@@ -85,6 +85,8 @@ Tensor read_value(const JsonValue& json, const Desc& desc) {
       reals.push_back(leaf.number());
     } else {
       wholes.push_back(desc.dtype == DType::boolean ? leaf.boolean() : leaf.integer());
+      if (wholes.back() < lowest(desc.dtype) || wholes.back() > highest(desc.dtype))
+        throw leaf.mistaken_for(sformat("a number that fits in {}", desc.type_name()));
     }
   }
   return is_float(desc.dtype) ? tensor_of(DType::f64, shape, reals)

@@ -14,6 +14,7 @@ struct Slot {
   Desc desc;
   Value stored;  ///< Its padding is zero, if it is known where that is.
   Value logical;
+  Value mask;  ///< Set if there is padding that `desc` does not tell of: see padding.h.
   bool assigned = false;
 
   // These refuse a value that does not have the declared shape.

@@ -120,13 +120,13 @@ bool stores(const Desc& desc, const Ints& logical) {
   return find_tiling(desc, logical).has_value();
 }
 
-Value pack(Value logical, const Desc& desc, double padding) {
+Value pack(Value logical, const Desc& desc) {
   if (!desc.is_tiled()) return logical;
   const Tiling tiling = tiling_of(desc, evaluate(logical.shape()));
   Shape after = tiling.padded();
   for (int axis = 0; axis < tiling.rank(); ++axis) after[axis] = after[axis] - tiling.shape[axis];
-  const Value whole = pad(reshape(logical, tiling.shape), scalar_like(logical, padding),
-                          Shape(after.size(), 0), after);
+  const Value whole =
+      pad(reshape(logical, tiling.shape), scalar_like(logical, 0), Shape(after.size(), 0), after);
   const Ints order = tiling.order();
   const Shape stored = tiling.layout.stored_shape(tiling.shape);
   Shape split(stored.size());

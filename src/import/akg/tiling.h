@@ -14,7 +14,7 @@ Ints padded_shape(const Desc& desc);
 bool stores(const Desc& desc, const Ints& logical);
 
 // These take dense tensors too, and leave them as they are.
-Value pack(Value logical, const Desc& desc, double padding = 0);
+Value pack(Value logical, const Desc& desc);
 Value unpack(Value stored, const Desc& desc);
 
 }  // namespace graft::akg

@@ -35,6 +35,7 @@ enum Trait : unsigned {
   converts = 1,  ///< Its result has whatever type is declared.
   takes_complex = 2,
   gives_complex = 4,
+  moves = 8,  ///< It only moves the elements of its first operand, or of any number of them.
 };
 
 struct Translator {

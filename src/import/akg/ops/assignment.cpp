@@ -1,5 +1,6 @@
 // Ops that overwrite an operand.
 #include "import/akg/call.h"
+#include "import/akg/padding.h"
 #include "import/akg/translators.h"
 #include "ops/elementwise.h"
 #include "ops/movement.h"
@@ -9,7 +10,7 @@ namespace graft::akg {
 namespace {
 
 /// An operand, as the op's result.
-Value returned(Call& call, const Slot& operand) { return lined_up({&operand, 1}, call.result)[0]; }
+Value returned(Call& call, const Slot& operand) { return call.line_up({&operand, 1})[0]; }
 
 /// Overwrites the first operand with the second, which may have to stretch.
 Slot overwrite(Call& call) {
@@ -19,7 +20,7 @@ Slot overwrite(Call& call) {
   const Value contents = x[1].type().count() == x[0].type().count() && x[1].rank() > x[0].rank()
                              ? x[1]
                              : broadcast(x[1], x[0].shape());
-  const Slot fresh = Slot::of_logical(target, cast(contents, target.dtype));
+  const Slot fresh = masked_like(Slot::of_logical(target, cast(contents, target.dtype)), both);
   call.assign(0, fresh);
   return fresh;
 }

@@ -4,12 +4,14 @@
 
 #include "base/error.h"
 #include "import/akg/call.h"
+#include "import/akg/padding.h"
 #include "import/akg/tiling.h"
 #include "import/akg/translators.h"
 #include "ops/check.h"
 #include "ops/elementwise.h"
 #include "ops/movement.h"
 #include "ops/paged.h"
+#include "ops/reduce.h"
 #include "ops/widening.h"
 
 namespace graft::akg {
@@ -59,7 +61,15 @@ Slot matrix(const Call& call, size_t i, std::string_view attribute) {
   const std::optional<JsonValue> format = call.find(attribute);
   if (desc.is_tiled() || desc.shape.size() < 4 || !format) return call.slot(i);
   desc.format = read_format(*format);
-  return Slot::of_stored(desc, call[i]);
+  Slot tiled = Slot::of_stored(desc, call[i]);
+  tiled.mask = call.slot(i).mask;
+  return tiled;
+}
+
+/// Which of an operand's rows or columns hold any element. `inner` is the axis that is summed.
+Value mask_of_lines(const Slot& x, bool transposed, int64_t inner) {
+  const Value mask = unpack(mask_of(x), x.desc);
+  return max(transposed ? swap_axes(mask, -1, -2) : mask, {inner});
 }
 
 Value matrix_product(Call& call) {
@@ -90,6 +100,10 @@ Value matrix_product(Call& call) {
     const Value bias = cast(call[2], y.dtype());
     y = y + unpadded(bias, -1, y.dim(-1));
   }
+  if (left.mask || right.mask)
+    call.mask =
+        trimmed(mask_of_lines(left, call.flag("transpose_a"), -1), -2, y.dim(-2).constant()) *
+        trimmed(mask_of_lines(right, call.flag("transpose_b"), -2), -1, y.dim(-1).constant());
   Desc& result = call.result;
   if (left.desc.is_tiled() && !result.is_tiled() && std::ssize(result.shape) == y.rank() + 2)
     result.format = Format::fractal_nz;

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "import/akg/call.h"
+#include "import/akg/padding.h"
 #include "import/akg/tiling.h"
 #include "import/akg/translators.h"
 #include "ops/elementwise.h"
@@ -28,14 +29,13 @@ Value reduction(Call& call) {
   inherit_ori_shape(x.desc, call.result);
   Ints axes = call.integers("axis", Ints());
   if (axes.empty() && !call.flag("skip_mode")) axes = Layout().order(x.stored.rank());
-  Value y = reduce(op, x.stored, axes);
-  if (x.logical.type().count() != x.stored.type().count()) {
-    // Padding must not take part, and what comes of padding alone is padding again.
-    const Value ones = broadcast(scalar(call.graph, DType::i32, 1), x.logical.shape());
-    y = select(less(0, max(pack(ones, x.desc), axes)),
-               reduce(op, pack(x.logical, x.desc, op.reducer->identity), axes), 0);
-  }
-  return call.flag("keep_dims") ? y : squeeze(y, axes);
+  auto shaped = [&](Value y) { return call.flag("keep_dims") ? y : squeeze(y, axes); };
+  if (!has_padding(x)) return shaped(reduce(op, x.stored, axes));
+  // Padding must not take part, and what comes of padding alone is padding again.
+  const Value mask = mask_of(x);
+  call.mask = shaped(max(mask, axes));
+  const Value y = reduce(op, select(less(0, mask), x.stored, op.reducer->identity), axes);
+  return select(less(0, call.mask), shaped(y), 0);
 }
 
 Value any_positive(Call& call) {

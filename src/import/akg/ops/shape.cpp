@@ -104,18 +104,18 @@ Translators shape_ops() {
   using enum View;
   // clang-format off
   static const Translator table[] = {
-      {"Reshape",      {1, 1, {"shape"}},     stored, reshape_to},
-      {"ExpandDims",   {1, 1, {"axis"}},      stored, [](Call& x) { return unsqueeze(x[0], x.integers("axis")); }},
-      {"Squeeze",      {1, 1, {"axis"}},      stored, squeeze_axes},
-      {"BroadcastTo",  {1, 1, {"shape"}},     stored, broadcast_to},
-      {"Tile",         {1, 1, {"multiples"}}, stored, tile},
-      {"Transpose",    {1, 1, {"perm"}},      stored, permute},
-      {"PadAkg",       {1},                   stored, pad_ends},
-      {"UnPadAkg",     {1},                   stored, unpad},
-      {"Gather",       {2, 2, {"axis"}},      stored, [](Call& x) { return take(x[0], indices_of(x[1]), x.integer("axis", 0)); }},
+      {"Reshape",      {1, 1, {"shape"}},     stored, reshape_to, moves},
+      {"ExpandDims",   {1, 1, {"axis"}},      stored, [](Call& x) { return unsqueeze(x[0], x.integers("axis")); }, moves},
+      {"Squeeze",      {1, 1, {"axis"}},      stored, squeeze_axes, moves},
+      {"BroadcastTo",  {1, 1, {"shape"}},     stored, broadcast_to, moves},
+      {"Tile",         {1, 1, {"multiples"}}, stored, tile, moves},
+      {"Transpose",    {1, 1, {"perm"}},      stored, permute, moves},
+      {"PadAkg",       {1},                   stored, pad_ends, moves},
+      {"UnPadAkg",     {1},                   stored, unpad, moves},
+      {"Gather",       {2, 2, {"axis"}},      stored, [](Call& x) { return take(x[0], indices_of(x[1]), x.integer("axis", 0)); }, moves},
       {"OneHot",       {3, 3, {"depth"}, 1},  stored, one_hot},
-      {"Concat",       {1, Signature::any, {"axis"}},       stored, [](Call& x) { return concat(x.operands(), x.integer("axis", 0)); }},
-      {"StridedSlice", {1, 1, {"begin", "end", "strides"}}, stored, strided_slice},
+      {"Concat",       {1, Signature::any, {"axis"}},       stored, [](Call& x) { return concat(x.operands(), x.integer("axis", 0)); }, moves},
+      {"StridedSlice", {1, 1, {"begin", "end", "strides"}}, stored, strided_slice, moves},
   };
   // clang-format on
   return table;
