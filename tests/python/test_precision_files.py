@@ -34,6 +34,8 @@ def overflows(body, **options):
 ADD, GEMM = "p = MatMul(x, w) y = Add(p, p)", "y = Gemm(x, w, b)"
 SUM, WIDE_PRODUCT = "p = MatMul(x, w) y = ReduceSum(p)", "p = Add(x, x) y = MatMul(p, w)"
 
+OTHERS = ["SquaredDifference", "FloorDiv", "SplitV", "Muls", "Pooling", "L2Normalize", "ReluGradV2"]
+
 
 @pytest.fixture
 def write(tmp_path):
@@ -51,6 +53,8 @@ def write(tmp_path):
         (ADD, {"black-list": {"to-add": ["Add"]}}, True, False),
         (ADD, {"black-list": {"to-add": ["BiasAdd", "Sub"]}}, True, True),
         (GEMM, {"black-list": {"to-add": ["BiasAdd"]}}, True, False),
+        (ADD, {"black-list": {"to-add": ["Adds"]}}, True, False),
+        (ADD, {"black-list": {"to-add": OTHERS}}, True, True),
         (SUM, {"white-list": {"to-add": ["ReduceSumD"]}}, False, True),
         (SUM, {"black-list": {"to-remove": ["ReduceSumD"]}}, False, True),
         (SUM, {"white-list": {"to-remove": ["ReduceSumD"]}}, False, False),
@@ -98,6 +102,8 @@ def test_types_are_ignored_under_origin(write, capfd):
     [
         ("modify_mixlist", {"black-list": {"to-add": ["Add", "Sotfmax"]}}, "line 5.*'Softmax'"),
         ("modify_mixlist", {"black-list": {"to-add": ["MatMullV2"]}}, "line 4.*mean 'MatMul"),
+        ("modify_mixlist", {"black-list": {"to-add": ["FlorDiv"]}}, "line 4.*mean 'FloorDiv'"),
+        ("modify_mixlist", {"black-list": {"to-add": ["RleuGrad"]}}, "line 4.*no op type"),
         ("modify_mixlist", {"blak-list": {}}, "line 2.*'black-list'"),
         ("modify_mixlist", {"black-list": {"add": []}}, "line 3.*to-add"),
         ("modify_mixlist", {"black-list": {"to-add": "Add"}}, "line 3.*a list"),
@@ -111,6 +117,8 @@ def test_types_are_ignored_under_origin(write, capfd):
         ("customize_dtypes", "\nOpType::Conv2E:InputDtype:float16", "line 2.*mean 'Conv2D'"),
         ("customize_dtypes", "OpType::Add:InputDtype:flaot16", "line 1.*'float16'"),
         ("customize_dtypes", "OpType::Add:InputDtype:int8,OutputDtype:int32", "no floating type"),
+        ("customize_dtypes", "OpType::Add:InputDtype:int32,OutputDtype:int32", "no floating type"),
+        ("customize_dtypes", "OpType::Conv:InputDtype:int8,int8,OutputDtype:half", "line 1.*int8"),
         ("customize_dtypes", "OpType::Add", "line 1.*InputDtype"),
         ("customize_dtypes", "InputDtype:float16", "line 1.*names no node"),
     ],

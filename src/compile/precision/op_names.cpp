@@ -30,6 +30,8 @@ bool adds_bias(const Node& node) {
   return (is_product(a.node()) && is_vector(b)) || (is_product(b.node()) && is_vector(a));
 }
 
+bool pools(const Node& node) { return node.op->name.ends_with("_pool"); }
+
 struct Synonyms {
   std::string_view meaning;
   std::vector<std::string_view> names;
@@ -54,7 +56,9 @@ const Synonyms synonyms[] = {
     {"max_pool",       {"MaxPool3D"}},
     {"mean",           {"ReduceMean"}},
     {"reduce_product", {"ReduceProd"}},
-    {"add",            {"TensorAdd"}},
+    {"max_pool",       {"Pooling"}, pools},
+    {"add",            {"TensorAdd", "Adds"}},
+    {"mul",            {"Muls"}},
     {"Sum",            {"AddN"}},
     {"div",            {"RealDiv"}},
     {"pow",            {"Square", "Power"}},
@@ -66,10 +70,37 @@ const Synonyms synonyms[] = {
     {"silu",           {"Swish"}},
     {"slice",          {"StridedSlice"}},
     {"broadcast",      {"Expand", "BroadcastTo"}},
+    {"Split",          {"SplitV", "Unpack"}},
+    {"concat",         {"Pack"}},
+    {"Pad",            {"MirrorPad"}},
+    {"ArgMax",         {"ArgMaxWithValue"}},
+    {"ArgMin",         {"ArgMinWithValue"}},
+    {"GridSample",     {"GridSampler2D", "GridSampler3D"}},
+    {"LpNormalization",       {"L2Normalize"}},
+    {"MeanVarianceNormalization", {"MVN"}},
+    {"NegativeLogLikelihoodLoss", {"NLLLoss"}},
+    {"SoftmaxCrossEntropyLoss",   {"SoftmaxCrossEntropyWithLogits", "SparseSoftmaxCrossEntropyWithLogits"}},
+    {"QuantizeLinear",        {"AscendQuant"}},
+    {"DequantizeLinear",      {"AscendDequant", "AscendAntiQuant"}},
     {"Resize",         {"ResizeBilinear", "ResizeNearestNeighbor"}},
     {"InstanceNormalization", {"InstanceNorm"}},
     {"GroupNormalization",    {"GroupNorm"}},
 };
+
+/// Ascend's ops that no model here has as one node. Lists that were written for it name them.
+const std::string_view absent[] = {
+    "AdaptiveAvgPool2d", "AdaptiveMaxPool2d", "AddLayerNorm", "AddRmsNorm", "Addcdiv", "Addcmul",
+    "ApplyAdam", "ApplyAdamW", "ApplyGradientDescent", "ApplyMomentum", "AssignAdd", "AssignSub",
+    "Axpy", "BatchToSpace", "BatchToSpaceND", "BinaryCrossEntropy", "BNTrainingReduce",
+    "BNTrainingUpdate", "ConfusionTranspose", "Conv2DBackpropFilter", "Conv3DBackpropFilter",
+    "Conv3DBackpropInput", "DepthwiseConv2DBackpropFilter", "DepthwiseConv2DBackpropInput",
+    "DivNoNan", "DropOutDoMask", "DropOutGenMask", "Eltwise", "Erfc", "Expm1", "Fill", "FloorDiv",
+    "FloorMod", "FusedMulAdd", "FusedMulAddN", "Inv", "IsFinite", "L2Loss", "LayerNormBetaGammaBackprop",
+    "LayerNormXBackprop", "Log1p", "LpNorm", "MaskedFill", "MaxPoolWithArgmax", "MseLoss", "MulNoNan",
+    "OnesLike", "ReduceAll", "ReduceAny", "Reverse", "Rint", "Scale", "ScatterAdd", "ScatterUpdate",
+    "SigmoidCrossEntropyWithLogits", "SmoothL1Loss", "SpaceToBatch", "SpaceToBatchND", "SquareSumAll",
+    "SquareSumV1", "SquaredDifference", "TransData", "TruncateDiv", "TruncateMod", "UnsortedSegmentSum",
+    "Xdivy", "Xlogy", "ZerosLike"};
 // clang-format on
 
 std::string spelling_of(std::string_view name) {
@@ -93,19 +124,22 @@ const std::map<std::string, Entry>& dictionary() {
     };
     for (const auto& [meaning, names, condition] : synonyms)
       for (const std::string_view name : names) add(name, meaning, condition);
+    for (const std::string_view name : absent) add(name, name, nullptr);
     for (const onnx::Translators family : onnx::all_translators())
       for (const onnx::Translator& translator : family) add(translator.op, translator.op, nullptr);
     for (const akg::Translators family : akg::all_translators())
       for (const akg::Translator& translator : family) add(translator.op, translator.op, nullptr);
     for (const Op* op : all_ops())
- if (!op->is_tailored) add(op->name, op->name, nullptr);
+      if (!op->is_tailored) add(op->name, op->name, nullptr);
     return all;
   }();
   return entries;
 }
 
+constexpr std::string_view suffixes[] = {"", "d", "v2", "v3", "v4", "v2d", "v3d"};
+
 const Entry* look_up(const std::string& spelling) {
-  for (const std::string_view suffix : {"", "d", "v2", "v3", "v4", "v2d", "v3d"})
+  for (const std::string_view suffix : suffixes)
     if (spelling.ends_with(suffix))
       if (const auto found = dictionary().find(spelling.substr(0, spelling.size() - suffix.size()));
           found != dictionary().end())
@@ -123,7 +157,14 @@ OpName::OpName(std::string_view written)
   }
 }
 
-bool OpName::is_known() const { return look_up(spelling_) != nullptr; }
+bool OpName::is_known() const {
+  // A list for training also names gradients, which match nothing here.
+  const size_t grad = spelling_.rfind("grad");
+  const bool is_gradient = grad != std::string::npos &&
+                           look_up(spelling_.substr(0, grad)) != nullptr &&
+                           std::ranges::count(suffixes, spelling_.substr(grad + 4)) > 0;
+  return is_gradient || look_up(spelling_) != nullptr;
+}
 
 std::string OpName::nearest_known() const {
   std::vector<std::string> names;

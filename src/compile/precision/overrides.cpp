@@ -23,8 +23,7 @@ const Words<DType> float_words = {
     {"float16", DType::f16},   {"fp16", DType::f16}, {"f16", DType::f16}, {"half", DType::f16},
     {"bfloat16", DType::bf16}, {"bf16", DType::bf16},
     {"float32", DType::f32},   {"fp32", DType::f32}, {"f32", DType::f32}, {"float", DType::f32}};
-const std::vector<std::string> whole_words = {"bool", "int8", "int16", "int32", "int64",
-                                              "uint8", "uint16", "uint32", "uint64"};
+const std::vector<std::string> whole_words = {"bool", "int16", "int32", "int64", "uint16", "uint32", "uint64"};
 // clang-format on
 
 template <class T>
@@ -66,13 +65,17 @@ OpName op_type(std::string_view written) {
                            : sformat("did you mean '{}'?", near));
 }
 
-/// Integers keep their types, so only the floats count.
+/// Indices and flags keep their types, so only the floats count. Bytes are neither: they ask for
+/// an op to be quantised.
 std::vector<DType> floats_in(const std::string& list) {
   std::vector<DType> floats;
   std::istringstream words(list);
   for (std::string word; std::getline(words, word, ',');) {
     word = lower_case(trimmed(word));
     if (word.starts_with("dt_")) word.erase(0, 3);
+    if (word == "int8" || word == "uint8")
+      throw bad_input("{} is no floating type, and only those can be given", word)
+          .remedy("quantise the model itself, and leave this line out");
     if (!word.empty() && std::ranges::count(whole_words, word) == 0)
       floats.push_back(meaning_of(word, float_words, "a type that an op can be given"));
   }
