@@ -84,9 +84,13 @@ class PluginProvider : public Provider {
 
   Answer supports(const Region& region) const override {
     const Node& node = *region.anchor;
-    if (node.op->is_tailored) return fuses() ? Answer(Offer()) : Refusal{"it is a generator's own op"};
-    // Between row-major tensors it moves nothing, so it needs no kernel.
-    if (kind == GRAFT_LIBRARY && node.is(Reshape::op)) return Offer{{{{Layout()}}, {Layout()}}};
+    if (node.op->is_tailored)
+      return fuses() ? Answer(Offer()) : Refusal{"it is a generator's own op"};
+    // Between row-major tensors it moves nothing, so it needs no kernel. It is only seen
+    // to be a view if it does not trade a symbol for a number.
+    if (kind == GRAFT_LIBRARY && node.is(Reshape::op) && region.nodes.size() == 1 &&
+        node.type().count() == node.operands[0].type().count())
+      return Offer{{{{Layout()}}, {Layout()}}};
 
     if (has(GRAFT_WANTS_ONNX))
       if (std::string reason = onnx_refusal(region, onnx_style()); !reason.empty())

@@ -90,6 +90,19 @@ def test_a_misspelt_op_is_pointed_out(capfd):
     assert capfd.readouterr().err.count("did you mean 'Conv'") == 1
 
 
+def test_a_reshape_that_fixes_a_size_is_not_left_for_the_library_to_compile():
+    model = onnx_bytes(
+        """g (float[2, c, 1, 5] x) => (float[] y) {
+            p = MaxPool<kernel_shape = [3, 3], pads = [1, 1, 1, 1]>(x)
+            r = Reshape(p, shape)
+            y = Concat<axis = 1>(r, r) }""",
+        shape=np.array([2, 6, 5]),
+    )
+    session, feed = graft.Session(model, provider="library"), {"x": normal(2, 6, 1, 5)}
+    assert_close(session.run(None, feed)[0], onnxruntime.InferenceSession(model).run(None, feed)[0])
+    assert session.explain()["setbacks"] == []
+
+
 def test_the_library_survives_fork(classifier):
     session = graft.Session(classifier, provider="library", threads=2)
     x = normal(20_000, 4)
