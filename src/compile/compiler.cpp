@@ -66,6 +66,7 @@ std::shared_ptr<const Program> Compiler::compile(const Graph& imported) {
     placed =
         select_forms(placed, placer_, {[&](const Node& node) { return policy_.may_widen(node); }});
     precision.explain_casts(placed);
+    precision.explain_refusals(placed);
     const Fusion fusion = fuse(placed);
     std::vector<Fallback> fallbacks = find_fallbacks(placed, fusion);
     refuse_if_asked(fallbacks);

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <map>
 
+#include "compile/precision/narrow.h"
+#include "ops/elementwise.h"
+
 namespace graft {
 namespace {
 
@@ -19,32 +22,45 @@ std::vector<bool> find_size_arithmetic(const Placed& placed) {
   return is_size;
 }
 
+bool is_added_cast(const Node& node) {
+  return node.is(op::cast) && is_float(node.type().dtype) && is_float(node.operands[0].dtype()) &&
+         !is_written_cast(node);
+}
+
 }  // namespace
 
 std::vector<Fallback> find_fallbacks(const Placed& placed, const Fusion& fusion) {
   const std::vector<bool> is_size = find_size_arithmetic(placed);
   std::vector<Fallback> fallbacks;
-  std::map<const void*, size_t> positions;
-  auto add = [&](const void* key, Fallback fallback) {
-    const auto [entry, is_new] = positions.try_emplace(key, fallbacks.size());
+  std::map<std::pair<const void*, bool>, size_t> positions;  // The flag: it is for added casts.
+  auto add = [&](const void* source, bool is_cast, Fallback fallback) {
+    if (is_cast) {
+      // A node that is on the host for as good a reason takes its casts with it.
+      const auto own = positions.find({source, false});
+      if (own != positions.end() && fallbacks[own->second].exile <= fallback.exile) return;
+      fallback.op = "a cast for " + fallback.op;
+    }
+    const auto [entry, is_new] = positions.try_emplace({source, is_cast}, fallbacks.size());
     if (is_new) {
       fallbacks.push_back(std::move(fallback));
     } else if (fallback.exile < fallbacks[entry->second].exile) {
       fallbacks[entry->second] = std::move(fallback);
     }
   };
-  for (const auto& [region, provider] : fusion.groups)
-    for (const Node* node : region.nodes) {
-      const Exile exile = placed.choices[node->id]->exile;
-      const std::string& reason = placed.choices[node->id]->reason;
-      // Without a reason, it converts a layout for the sake of a neighbour that has one.
-      if (exile == Exile::none || is_size[node->id] || reason.empty()) continue;
-      const std::string& device = provider->device.name();
-      if (node->origins.empty())
-        add(node, {node->label(), std::string(node->op->name), device, reason, exile});
-      for (const auto& origin : node->origins)
-        add(origin.get(), {origin->name, origin->op, device, reason, exile});
-    }
+  for (const bool casts : {false, true})
+    for (const auto& [region, provider] : fusion.groups)
+      for (const Node* node : region.nodes) {
+        const Exile exile = placed.choices[node->id]->exile;
+        const std::string& reason = placed.choices[node->id]->reason;
+        // Without a reason, it converts a layout for the sake of a neighbour that has one.
+        if (exile == Exile::none || is_size[node->id] || reason.empty()) continue;
+        if (is_added_cast(*node) != casts) continue;
+        const std::string& device = provider->device.name();
+        if (node->origins.empty())
+          add(node, false, {node->label(), std::string(node->op->name), device, reason, exile});
+        for (const auto& origin : node->origins)
+          add(origin.get(), casts, {origin->name, origin->op, device, reason, exile});
+      }
   return fallbacks;
 }
 

@@ -30,8 +30,8 @@ const Mode modes[] = {
 };
 
 const Names products     = {"matmul", "conv", "conv_transpose", "attention", "recurrent"};
-const Names accumulating = {"reduce_sum", "reduce_product", "scan", "mean", "average_pool", "softmax",
-                            "log_softmax", "layer_norm", "rms_norm", "batch_norm"};
+const Names sums         = {"reduce_sum", "reduce_product", "scan", "mean", "average_pool"};
+const Names norms        = {"softmax", "log_softmax", "layer_norm", "rms_norm", "batch_norm"};
 /// Their results leave the range of a half, or need more digits of their operands than it has.
 const Names delicate     = {"exp", "log", "pow", "sqrt", "div", "rem", "sin", "cos", "atan2", "scatter",
                             "suppress"};
@@ -50,13 +50,16 @@ const Mode& mode_named(std::string_view name) {
 
 std::optional<List> usual_list(const Node& node) {
   if (is_product(node)) return List::allow;
-  const bool is_square = node.is(op::mul) && node.operands[0] == node.operands[1];
-  if (accumulates(node) || delicate.contains(node.op->name) || is_square) return List::deny;
+  if (accumulates(node) || delicate.contains(node.op->name) || is_square(node)) return List::deny;
   if (node.is(Op::Kind::composite) && !tame.contains(node.op->name)) return std::nullopt;
   return List::follow;
 }
 
 bool is_product(const Node& node) { return products.contains(node.op->name); }
-bool accumulates(const Node& node) { return accumulating.contains(node.op->name); }
+bool is_sum(const Node& node) { return sums.contains(node.op->name); }
+bool is_square(const Node& node) {
+  return node.is(op::mul) && node.operands[0] == node.operands[1];
+}
+bool accumulates(const Node& node) { return is_sum(node) || norms.contains(node.op->name); }
 
 }  // namespace graft

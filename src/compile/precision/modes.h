@@ -41,6 +41,9 @@ const Mode& mode_named(std::string_view name);
 std::optional<List> usual_list(const Node& node);
 /// A matmul, a convolution, or a composite around one.
 bool is_product(const Node& node);
+/// A total or a mean of many elements, which is not also normalised.
+bool is_sum(const Node& node);
+bool is_square(const Node& node);
 /// Such an op is computed in f32, whatever its operands and results are rounded to.
 bool accumulates(const Node& node);
 

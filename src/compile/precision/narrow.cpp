@@ -45,14 +45,15 @@ class Narrower {
     }
 
     const Plan plan = planner_.decide(node, [&](Value old) { return is_narrow(old); });
+    if (plan.is_misfit) reasons.misfits.try_emplace(first_origin(node), plan.reason);
     const size_t first = pass_.graph().nodes().size();
     Values results = carry_out(node, plan, std::move(operands));
     for (size_t i = first; i < pass_.graph().nodes().size(); ++i)
       if (const Node& added = pass_.graph().nodes()[i]; added.is(op::cast))
-        reasons.try_emplace({first_origin(node), added.type().dtype},
-                            sformat("{} {} {}: {}", node.label(),
-                                    plan.is_split ? "is split into three products of" : "has",
-                                    plan.is_split ? half_ : added.type().dtype, plan.reason));
+        reasons.casts.try_emplace({first_origin(node), added.type().dtype},
+                                  sformat("{} {} {}: {}", node.label(),
+                                          plan.is_split ? "is split into three products of" : "has",
+                                          plan.is_split ? half_ : added.type().dtype, plan.reason));
     return results;
   }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compile/precision/early.h"
+#include "compile/precision/fragile.h"
 #include "ops/attention.h"
 #include "ops/elementwise.h"
 #include "ops/widening.h"
@@ -59,13 +60,16 @@ std::pair<const Op*, Types> carried_out(const Node& node, const Plan& plan) {
 
 Planner::Planner(const Graph& graph, const PrecisionPolicy& policy, Placer& placer,
                  const Wishes& wishes)
-    : policy_(policy),
+    : graph_(graph),
+      policy_(policy),
       half_(policy.mode().half),
       placer_(placer),
       wishes_(wishes),
       known_(judge(graph)),
-      constants_(graph, known_),
-      is_early_(find_early_products(graph)) {}
+      is_data_(find_data(graph, known_)),
+      is_early_(find_early_products(graph)),
+      is_norm_part_(find_norm_parts(graph, is_data_)),
+      is_coordinate_(find_coordinates(graph)) {}
 
 bool Planner::opens(const Node& node) {
   if (!concerns(node) || (usual_list(node) && !is_product(node))) return false;
@@ -85,16 +89,24 @@ bool Planner::is_wide(DType dtype) const {
   return dtype == DType::f32 || (dtype == DType::f64 && policy_.mode().narrows_f64);
 }
 
-bool Planner::concerns(const Node& node) const {
-  const auto is_data = [&](Value x) { return constants_.is_data(x); };
+Fit& Planner::fit(DType dtype) {
+  return fits_.try_emplace(dtype, graph_, known_, is_data_, dtype).first->second;
+}
+
+bool Planner::concerns(const Node& node) {
+  const auto is_data = [&](Value x) -> bool { return is_data_[x.id()]; };
+  const auto needs_f64 = [&](Value x) {
+    return x.dtype() == DType::f64 && !fit(DType::f32).holds(x);
+  };
   return known_[node.id] == Known::at_run_time && !node.is(op::bitcast) &&
          std::ranges::any_of(node.operands, [&](Value x) { return is_wide(x.dtype()); }) &&
-         (is_product(node) || is_data(node) || std::ranges::any_of(node.operands, is_data));
+         (is_product(node) || is_data(node) || std::ranges::any_of(node.operands, is_data)) &&
+         std::ranges::none_of(node.operands, needs_f64) && !needs_f64(node);
 }
 
 DType Planner::target_of(const Node& cast) const {
   const DType dtype = cast.type().dtype;
-  return is_wide(dtype) && constants_.is_data(cast) ? DType::f32 : dtype;
+  return is_wide(dtype) && is_data_[cast.id] ? DType::f32 : dtype;
 }
 
 Plan Planner::in_width(const Node& node, Width width) const {
@@ -113,7 +125,9 @@ Plan Planner::as_given(const Node& node, const Override& rule) {
   Plan plan = plan_for(node, rule.result, [&](size_t i, size_t position) {
     const DType dtype =
         is_aside ? rule.result : rule.operands[std::min(position, rule.operands.size() - 1)];
-    return !is_half(dtype) || constants_.fits(node.operands[i], dtype) ? dtype : DType::f32;
+    const Value operand = node.operands[i];
+    return !is_half(dtype) || is_data_[operand.id()] || fit(dtype).holds(operand) ? dtype
+                                                                                  : DType::f32;
   });
   plan.reason = rule.place + " says so";
   return plan;
@@ -138,7 +152,16 @@ bool Planner::is_guarded(const Node& node, const Ruling& ruling) const {
   return is_early_[node.id] && ruling.by == nullptr && policy_.mode().is_mixed;
 }
 
+const char* Planner::fragility(const Node& node, const Ruling& ruling) const {
+  if (ruling.by != nullptr && ruling.list != List::follow) return nullptr;
+  if (is_coordinate_[node.id]) return "it works on numbers that become whole, such as coordinates";
+  return is_norm_part_[node.id] && ruling.by == nullptr && !accumulates(node)
+             ? "it is part of a sum or a norm"
+             : nullptr;
+}
+
 Widths Planner::widths(const Node& node, const Ruling& ruling) const {
+  if (fragility(node, ruling) != nullptr) return {Width::wide};
   if (is_guarded(node, ruling)) return {Width::wide, Width::split, Width::narrow};
   if (ruling.by == nullptr ? accumulates(node) || !usual_list(node) : ruling.list == List::deny)
     return {Width::wide};
@@ -146,6 +169,18 @@ Widths Planner::widths(const Node& node, const Ruling& ruling) const {
   if (moves(node) && list.front() == Width::wide)
     list.insert(list.begin(), Width::following);  // It loses nothing more.
   return list;
+}
+
+/// Who puts an op on the allow list vouches for the data that it gets.
+std::string Planner::misfit(const Node& node, const Ruling& ruling, const Plan& plan) {
+  const bool is_vouched = ruling.by != nullptr && ruling.list == List::allow;
+  for (size_t i = 0; i < node.operands.size(); ++i) {
+    const Value operand = node.operands[i];
+    if (!is_half(plan.operands[i]) || (is_vouched && is_data_[operand.id()])) continue;
+    if (std::string why = fit(half_).objection(node, operand); !why.empty()) return why;
+  }
+  const bool is_rounded = is_half(plan.result) && is_float(node.type().dtype);
+  return is_rounded && !is_vouched ? fit(half_).objection(node, node) : "";
 }
 
 std::string Planner::objection(const Node& node, Width width, const Plan& plan,
@@ -158,8 +193,6 @@ std::string Planner::objection(const Node& node, Width width, const Plan& plan,
         known_[operand.id()] != Known::at_run_time && !(node.is(Op::Kind::gather));
     if (width == Width::following && !is_weight && !is_narrow(operand))
       return "it follows an operand in f32";
-    if (!constants_.fits(operand, half_))
-      return sformat("it has a constant that does not fit in {}", half_);
   }
   if (width == Width::mixed && widening_form(*node.op) == nullptr) return "it has no widening form";
   if (can(node, plan)) return "";
@@ -170,6 +203,7 @@ std::string Planner::objection(const Node& node, Width width, const Plan& plan,
 std::string Planner::motive(const Node& node, const Ruling& ruling) const {
   constexpr std::array lists = {"allow", "follow", "deny"};
   const char* list = lists[static_cast<size_t>(ruling.list)];
+  if (const char* why = fragility(node, ruling)) return why;
   if (ruling.by != nullptr) return sformat("{} puts it on the {} list", ruling.by->place, list);
   if (is_guarded(node, ruling)) return "it comes early in a deep model, which magnifies rounding";
   if (accumulates(node)) return "sums and norms accumulate in f32";
@@ -182,17 +216,23 @@ Plan Planner::decide(const Node& node, const IsNarrow& is_narrow) {
   if (ruling.gives_types()) return as_given(node, *ruling.by);
   const Widths list = widths(node, ruling);
   std::string reason = motive(node, ruling);
+  bool is_misfit = false;
   for (const Width width : list) {
     if (width == Width::wide && width == list.back()) break;
     Plan plan = in_width(node, width);
     plan.reason = reason;
-    const std::string against = objection(node, width, plan, is_narrow);
-    if (against.empty()) return plan;
+    std::string against = objection(node, width, plan, is_narrow);
+    if (against.empty()) {
+      against = misfit(node, ruling, plan);
+      if (against.empty()) return plan;
+      is_misfit = true;
+    }
     reason =
         is_guarded(node, ruling) && width == Width::wide ? reason + ", and " + against : against;
   }
   Plan plan = in_width(node, Width::wide);
   plan.reason = reason;
+  plan.is_misfit = is_misfit;
   return plan;
 }
 

@@ -20,11 +20,18 @@ class Precision {
 
   /// Adds a reason for each cast between floats that has none yet.
   void explain_casts(Placed& placed) const;
+  /// Where the device refuses an op in f32, says why it is in f32, or which mode would help.
+  void explain_refusals(Placed& placed) const;
 
-  /// By the user's node that a cast was made for, and the type that it casts to.
-  using Reasons = std::map<std::pair<const Origin*, DType>, std::string>;
+  /// Both are by the user's node.
+  struct Reasons {
+    std::map<std::pair<const Origin*, DType>, std::string> casts;  ///< And by the type cast to.
+    std::map<const Origin*, std::string> misfits;
+  };
 
  private:
+  bool needs_fp16(const Node& node, const std::vector<Known>& known) const;
+
   const PrecisionPolicy& policy_;
   Placer& placer_;
   const Wishes& wishes_;
