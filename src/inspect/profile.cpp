@@ -93,6 +93,7 @@ class Profiler {
       const Sample sample = median(samples);
       const Ideal own = ideal_for(sample, limits[device]);
       kernels.emplace_back(description).update(figures(sample, own));
+      kernels.back()["min_ms"] = std::ranges::min(samples, {}, &Sample::seconds).seconds * 1e3;
       total.add(sample);
       ideal = {ideal.arithmetic + own.arithmetic, ideal.memory + own.memory};
     }
