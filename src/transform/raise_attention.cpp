@@ -18,16 +18,22 @@ class Scores {
  public:
   explicit Scores(const Rebuild& pass) : match_(pass) {}
 
-  bool read(Value scores) {
-    if (!match_.matches(once(a + b), scores)) return read_masked(scores);
-    for (int side = 0; side < 2; ++side) {
-      bias = scores->operands[1 - side];
-      if (read_masked(scores->operands[side])) return true;
-    }
+  /// Exporters regroup the heads to add a mask to them, and then undo that.
+  bool read(Value scores, int depth = 0) {
+    constexpr int deepest = 5;
+    if (depth < deepest && match_.matches(once({Reshape::op, {a}}), scores))
+      return read(scores->operands[0], depth + 1);
+    if (depth == deepest || !match_.matches(once(a + b), scores)) return read_masked(scores);
+    for (int side = 0; side < 2; ++side)
+      if (read(scores->operands[side], depth + 1)) {
+        biases.emplace_back(scores->operands[1 - side], scores.shape());
+        return true;
+      }
     return false;
   }
 
-  Value q, k, bias, keep;
+  Value q, k, keep;
+  std::vector<std::pair<Value, Shape>> biases;  ///< Each with the shape of the sum that it enters.
   bool inverted = false;  ///< Whether `keep` marks what is dropped.
   double scale = 1, fill = 0;
   Origins origins;
@@ -87,7 +93,14 @@ Value raise_attention(const Match& m, bool zero_nan) {
     return {};
 
   merge_origins(graph.origins, scores.origins);
-  const Value bias = scores.bias ? unstretched(m.pass()[scores.bias]) : scalar_like(q, 0);
+  Value bias;
+  for (const auto& [old, shape] : scores.biases) {
+    const Value term = shape == weights.shape()
+                           ? unstretched(m.pass()[old])
+                           : reshape(broadcast(m.pass()[old], shape), weights.shape());
+    bias = bias ? bias + term : term;  // This changes the rounding.
+  }
+  if (!bias) bias = scalar_like(q, 0);
   Value keep = scores.keep ? unstretched(m.pass()[scores.keep]) : scalar(graph, DType::boolean, 1);
   if (scores.keep && scores.inverted) keep = ~keep;
   return attention(q, swap_axes(k, -1, -2), m[y], bias, keep,

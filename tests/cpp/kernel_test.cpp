@@ -2,6 +2,7 @@
 #include <cmath>
 #include <filesystem>
 
+#include "codegen/simd/tailored/winograd.h"
 #include "ir/text.h"
 #include "ops/activation.h"
 #include "ops/attention.h"
@@ -41,6 +42,10 @@ class Kernels : public testing::TestWithParam<std::pair<std::string, std::string
 
   Value input(Shape shape, DType dtype = DType::f32) {
     return graph_.input(sformat("x{}", graph_.inputs().size()), {dtype, std::move(shape)});
+  }
+  Value weights(const Ints& shape) {
+    std::mt19937 random(graph_.value_count());
+    return graph_.constant(seeded_tensor(DType::f32, shape, random));
   }
   Size varying(int64_t hint) { return graph_.symbols().fresh(hint); }
 
@@ -89,6 +94,35 @@ TEST_P(Kernels, Convolution) {
   check({conv(transpose(shuffled, {0, 3, 1, 2}), input({16, 8, 3, 3}), square(1, 1, 1, 1))});
   check({conv(input({1, 35, 14, 14}), input({35, 1, 3, 3}), square(2, 1, 1, 35))});
   check({conv(input({2, 16, varying(9), varying(11)}), input({16, 1, 5, 5}), square(1, 1, 2, 16))});
+}
+
+TEST_P(Kernels, Winograd) {
+  auto convolve = [&](Shape image, int64_t filters, int64_t tile, const Shape& before) {
+    const Value x = input(std::move(image));
+    const Value w = weights({filters, x.dim(1).constant(), 3, 3});
+    return simd::winograd_conv(x, w, {{1, 1}, {1, 1}, before, {1, 1}, 1}, tile);
+  };
+  check({relu(convolve({1, 19, 13, 22}, 70, 4, {1, 1}) + input({70, 1, 1}))});
+  check({convolve({varying(3), 32, 7, 7}, 5, 2, {0, 2})});
+  check({convolve({varying(2), 16, varying(30), varying(41)}, 33, 4, {2, 0})});
+}
+
+// The reference convolves directly, so these check the weights' transform as well.
+TEST_P(Kernels, WinogradIsChosenAndSpreadsNoInfinity) {
+  for (const int64_t side : {6, 24}) {
+    Graph graph;
+    std::mt19937 random(side);
+    const Value w = graph.constant(seeded_tensor(DType::f32, {64, 64, 3, 3}, random));
+    const Value x = graph.input("x", {DType::f32, {8, 64, side, side}});
+    graph.outputs = {{"y", conv(x, w, {{1, 1}, {1, 1}, {1, 1}, {1, 1}, 1})}};
+    const Tensors inputs = seeded_inputs(graph, {}, 1);
+    auto* numbers = static_cast<float*>(inputs[0].data());
+    numbers[side + 3] = HUGE_VALF;
+    numbers[inputs[0].count() - 1] = NAN;
+    Compiled subject(graph, target());
+    EXPECT_NE(to_text(subject.program->graph).find("winograd_conv"), std::string::npos);
+    EXPECT_TRUE(agree(subject.run(inputs), Compiled(graph, settings({{"device", "ref"}})).run(inputs)));
+  }
 }
 
 TEST_P(Kernels, TransposedConvolution) {

@@ -37,7 +37,7 @@ class RandomGraphs : public testing::TestWithParam<int> {};
 TEST_P(RandomGraphs, MatchTheReference) {
   for (int seed = GetParam(); seed < seed_count(usual_seeds); seed += shards) {
     SCOPED_TRACE(seed);
-    ASSERT_TRUE(check(seed, simplifying_rules()));
+    ASSERT_NO_THROW(ASSERT_TRUE(check(seed, simplifying_rules()))) << to_text(random_graph(seed));
   }
 }
 

@@ -62,6 +62,12 @@ const Example hitting[] = {
        return normalised(convolved(tanh(x)) + constant(x, {4, 1}, 6));
      }},
     {"attention", [](Value x) { return matmul(softmax(scores(x), -1), tanh(x)); }},
+    {"attention",
+     [](Value x) {
+       const Value biased = scores(x) + constant(x, {3, 3}, 1);
+       const Value masked = reshape(biased, {3, 2, 3}) + constant(x, {3, 1, 3}, 2);
+       return matmul(softmax(reshape(masked, biased.shape()), -1), tanh(x));
+     }},
     {"attention-without-nan",
      [](Value x) {
        const Value weights =
@@ -111,6 +117,10 @@ const Example missing[] = {
     {"conv-norm", [](Value x) { return normalised(convolved(x)) + convolved(x); }},
     {"conv-bias-norm", [](Value x) { return normalised(abs(convolved(x)) + row(x)); }},
     {"attention", [](Value x) { return matmul(softmax(scores(x), -2), x); }},
+    {"attention",
+     [](Value x) {
+       return matmul(softmax(reshape(scores(x), {3, 3, 2}), -1), reshape(x, {3, 2, 5}));
+     }},
     {"attention-without-nan",
      [](Value x) {
        const Value weights = softmax(scores(x), -1);

@@ -13,6 +13,9 @@ typedef $T T;
 #define WIDENED(stored) $widened
 #define SPLAT(element) WIDENED(gk_splat($T, element))
 
+// A mask of -100 would leave subnormal weights, and those take a hundred cycles to multiply.
+GK_INLINE vf32 weight_of(vf32 x) { return gk_exp_f32(gk_select(x < -87.0f, gk_splat(f32, -200), x)); }
+
 // to[r] = to[r] * decay + the sum over k of left[r, k] * right[k]. A null decay is 0.
 GK_INLINE void tile(const int rows, Row* to, const vf32* decay, const T* left, i64 row_stride,
                     i64 k_stride, const Row* right, i64 depth) {
@@ -64,8 +67,8 @@ GK_INLINE void run($parameters) {
         scores[key - first][v] = score;
         peak = gk_select(score > peak, score, peak);
       }
-      for (i64 i = 0; i < keys; ++i) added += scores[i][v] = gk_exp_f32(scores[i][v] - peak);
-      decay[v] = gk_exp_f32(highest[v] - peak);
+      for (i64 i = 0; i < keys; ++i) added += scores[i][v] = weight_of(scores[i][v] - peak);
+      decay[v] = weight_of(highest[v] - peak);
       total[v] = total[v] * decay[v] + added;
       highest[v] = peak;
     }

@@ -12,8 +12,10 @@ enum {
 };
 typedef vf32 Line[PANELS * VECTORS];
 
-GK_INLINE void tile(const int rows, Line* to, const Line* from, const f32* weights) {
-  for (i64 panel = 0; panel < PANELS; ++panel) {
+GK_INLINE void tile(const int rows, Line* to, const Line* from, const f32* gate, int back) {
+  for (i64 i = 0; i < PANELS; ++i) {
+    const i64 panel = back ? PANELS - 1 - i : i;
+    const f32* weights = gate + panel * UNITS * VECTORS * LANES;
     vf32 total[ROWS][VECTORS] = {0};
     GK_ROLLED for (i64 k = 0; k < UNITS; ++k, weights += VECTORS * LANES)
       GK_UNROLL for (int v = 0; v < VECTORS; ++v) {
@@ -25,9 +27,9 @@ GK_INLINE void tile(const int rows, Line* to, const Line* from, const f32* weigh
   }
 }
 
-static void multiply(i64 rows, Line* to, const Line* from, const f32* weights) {
-  if (rows == ROWS) return tile(ROWS, to, from, weights);
-  for (i64 r = 0; r < rows; ++r) tile(1, to + r, from + r, weights);
+static void multiply(i64 rows, Line* to, const Line* from, const f32* weights, int back) {
+  if (rows == ROWS) return tile(ROWS, to, from, weights, back);
+  for (i64 r = 0; r < rows; ++r) tile(1, to + r, from + r, weights, back);
 }
 
 GK_INLINE vf32 sigmoid(vf32 x) { return 1.0f / (1.0f + gk_exp_f32(-x)); }
@@ -49,8 +51,12 @@ GK_INLINE void run($parameters) {
   }
 
   for (i64 step = 0; step < $steps; ++step) {
-    for (int gate = 0; gate < (CELL == CELL_gru ? 2 : GATES); ++gate)
-      multiply(rows, sums[gate], hidden, weights + gate * GATE_WEIGHTS);
+    // Weights that do not fit in the cache are read to and fro, so that most are still there.
+    const int back = step % 2, gates = CELL == CELL_gru ? 2 : GATES;
+    for (int i = 0; i < gates; ++i) {
+      const int gate = back ? gates - 1 - i : i;
+      multiply(rows, sums[gate], hidden, weights + gate * GATE_WEIGHTS, back);
+    }
     vf32 input[4];
     vi32 keep;
     if (CELL == CELL_gru) {
@@ -58,7 +64,7 @@ GK_INLINE void run($parameters) {
         $load_step
         reset[r][v] = sigmoid(TOTAL(1)) * hidden[r][v];
       }
-      multiply(rows, sums[2], reset, weights + 2 * GATE_WEIGHTS);
+      multiply(rows, sums[2], reset, weights + 2 * GATE_WEIGHTS, back);
     }
 
     EACH_VECTOR {
