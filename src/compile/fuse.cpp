@@ -241,8 +241,11 @@ class Fuser {
     if (state(node).floats && std::ranges::count(into.nodes, &node) > 0) return;
     into.nodes.push_back(&node);
     for (const Value operand : node.operands) {
+      // An anchor's own loops need an address, even for one element.
+      const bool is_addressed =
+          is_anchor(node) ? operand.rank() > 0 : is_view(node) && is_anchor(*into.anchor);
       if (state(operand).group == group ||
-          (fusion_.groups[group].provider->fuses() && is_literal(operand)))
+          (fusion_.groups[group].provider->fuses() && is_literal(operand) && !is_addressed))
         continue;
       if (state(operand).floats) {
         absorb(group, operand.node());

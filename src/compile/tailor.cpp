@@ -17,7 +17,8 @@ Graph tailor(Graph graph, Placer& placer, const Wishes& wishes) {
     const Choice& choice = placer.choose(node, known, wishes.of(node));
     if (choice.provider == nullptr || !choice.provider->fuses() || choice.exile != Exile::none)
       return pass.copy(node);
-    const Value restated = simd::tailor(node, pass.operands(node), known, *choice.provider->target());
+    const Value restated =
+        simd::tailor(node, pass.operands(node), known, *choice.provider->target());
     if (!restated) return pass.copy(node);
     // Such a kernel may have failed to compile.
     judge_new_nodes(pass.graph(), new_known);

@@ -76,7 +76,8 @@ Known judge(const Node& node, const std::vector<Known>& known) {
   for (const Value operand : node.operands) least = std::min(least, known[operand.id()]);
   if (least == Known::at_run_time || has_symbols(node)) return Known::at_run_time;
   // These are there because a kernel wants this very tensor in memory.
-  if (node.is(op::copy) || node.op->is_tailored || node.type().bytes().constant() <= harmless_bytes / 16)
+  if (node.is(op::copy) || node.op->is_tailored ||
+      node.type().bytes().constant() <= harmless_bytes / 16)
     return Known::ahead;
   // The host's plain loops would take far longer over it than a kernel does.
   if (node.is(Op::Kind::contraction)) return Known::at_run_time;

@@ -34,7 +34,7 @@ class Scores {
 
   Value q, k, keep;
   std::vector<std::pair<Value, Shape>> biases;  ///< Each with the shape of the sum that it enters.
-  bool inverted = false;  ///< Whether `keep` marks what is dropped.
+  bool inverted = false;                        ///< Whether `keep` marks what is dropped.
   double scale = 1, fill = 0;
   Origins origins;
 

@@ -121,7 +121,8 @@ TEST_P(Kernels, WinogradIsChosenAndSpreadsNoInfinity) {
     numbers[inputs[0].count() - 1] = NAN;
     Compiled subject(graph, target());
     EXPECT_NE(to_text(subject.program->graph).find("winograd_conv"), std::string::npos);
-    EXPECT_TRUE(agree(subject.run(inputs), Compiled(graph, settings({{"device", "ref"}})).run(inputs)));
+    EXPECT_TRUE(
+        agree(subject.run(inputs), Compiled(graph, settings({{"device", "ref"}})).run(inputs)));
   }
 }
 
@@ -177,6 +178,8 @@ TEST_P(Kernels, Attention) {
   check({attend(1, 130, 64)});
   check({attend(varying(37), varying(200), 20)});
   check({attend(5, varying(1), 32)});
+  const Value one = weights({1, 1}), keys = broadcast(scalar_like(one, 2), {8, 1});
+  check({attention(one, keys, input({8, 1}), input({8}), input({8}, DType::boolean), {1, -9, 0})});
 }
 
 TEST_P(Kernels, NormsAndPools) {

@@ -12,7 +12,8 @@ struct Anchor {
   Kernel (*generate)(const Region&, const Target&);
 };
 
-extern const Anchor attention_anchor, winograd_anchor, depthwise_anchor, contraction_anchor, loops_anchor;
+extern const Anchor attention_anchor, winograd_anchor, depthwise_anchor, contraction_anchor,
+    loops_anchor;
 extern const Anchor recurrent_anchor, scan_anchor, sort_anchor, scatter_anchor, suppress_anchor;
 
 /// For a convolution with constant weights: 2 or 4, or 0 if the direct kernel is as good.

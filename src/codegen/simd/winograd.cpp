@@ -64,9 +64,9 @@ Split split_work(const Problem& p, int64_t tiles, const Target& target) {
       const double transforms = transform * static_cast<double>(band * p.points()) *
                                 static_cast<double>(p.channels + panels * p.width) / target.lanes;
       const double again = std::max(products, stays ? 0 : fetches / 2);
-      const double time =
-          (std::max(products, fetches) + again * static_cast<double>(turns - 1) +
-           transforms * static_cast<double>(turns)) * (1 + 0.2 * std::min(held / cache, 2.0));
+      const double time = (std::max(products, fetches) + again * static_cast<double>(turns - 1) +
+                           transforms * static_cast<double>(turns)) *
+                          (1 + 0.2 * std::min(held / cache, 2.0));
       if (time < best.time) best = {bands, groups, time};
     }
   return best;
@@ -100,8 +100,8 @@ Kernel generate_winograd(const Region& region, const Target& target) {
                                                 : 16 * rows * target.workers;
   const Split split = split_work(p, planned, target);
   const int64_t band = ceil_div(planned, split.bands);
-  const Size bands = image.is_constant() ? floor_div(p.tiles, planned) * split.bands
-                                         : ceil_div(p.tiles, band);
+  const Size bands =
+      image.is_constant() ? floor_div(p.tiles, planned) * split.bands : ceil_div(p.tiles, band);
   std::set<int64_t> heights;
   for (int64_t count = image.is_constant() ? planned / split.bands : 1; count <= band; ++count) {
     const int64_t passes = ceil_div(count, rows);
@@ -113,7 +113,8 @@ Kernel generate_winograd(const Region& region, const Target& target) {
   const std::string find_pixel = out.fragment([&] {
     out.line("pixels[i * SPAN + j] = ((u64)y < {}) & ((u64)x < {}) ? {} : zeros;",
              out.invariant(x.dim(2)), out.invariant(x.dim(3)),
-             out.pointer(out.address(x, {n, 0, Size::index("y", x.dim(2)), Size::index("x", x.dim(3))})));
+             out.pointer(
+                 out.address(x, {n, 0, Size::index("y", x.dim(2)), Size::index("x", x.dim(3))})));
   });
   const std::string epilogue = out.epilogue({column, "active"}, "result[(y - top) * TILE + dx]");
   const int64_t depth = round_up(p.channels, target.lanes);
@@ -161,9 +162,11 @@ int64_t best_winograd_tile(const Node& node, const Target& target) {
   const int64_t channels = w.dim(1).constant();
   if (product(shape) == 0 || channels < std::max(target.lanes, 8)) return 0;
 
-  const auto weights = static_cast<double>(9 * channels * ceil_div(shape[1], target.lanes).constant());
+  const auto weights =
+      static_cast<double>(9 * channels * ceil_div(shape[1], target.lanes).constant());
   const auto pixels = static_cast<double>((shape[0] * shape[2] * shape[3]).constant());
-  const double direct = weights * std::max(pixels * 7 / 6, fetch_per_lane * target.lanes) / target.workers;
+  const double direct =
+      weights * std::max(pixels * 7 / 6, fetch_per_lane * target.lanes) / target.workers;
   // Larger weights and larger errors have to be paid for.
   int64_t best = 0;
   double least = direct;
