@@ -31,6 +31,12 @@ GK_INLINE vi32 cpu_add_pairs(vi32 total, vi32 a, vi32 b) {
 #define cpu_convert(V, instruction, x) \
   ({ V converted; __asm__(instruction " %1, %0" : "=x"(converted) : "x"(x)); converted; })
 #define gk_from_bf16(x) ((vf32)(cpu_convert(vu32, "vpmovzxwd", x) << 16))
+#define gk_bounded(x, low, high) \
+  ({ vf32 within = x; __asm__("vmaxps %1, %0, %0; vminps %2, %0, %0" : "+&v"(within) : "v"(low), "v"(high)); within; })
+#define cpu_widen(instruction, x) \
+  ({ const __auto_type bytes = x; vi32 wide; __asm__(instruction " %1, %0" : "=x"(wide) : "m"(bytes)); wide; })
+#define gk_widen_u8(x) cpu_widen("vpmovzxbd", x)
+#define gk_widen_i8(x) cpu_widen("vpmovsxbd", x)
 #ifdef __F16C__
 #define gk_from_f16(x) cpu_convert(vf32, "vcvtph2ps", x)
 #define gk_to_f16(x) cpu_convert(vu16, "vcvtps2ph $0,", x)
@@ -58,6 +64,14 @@ GK_INLINE void cpu_store_some(void* p, vf32 v, int n) {
 #define gk_scale_f32(x, n) __builtin_ia32_scalefps512_mask(x, n, (vf32){0}, -1, 4)
 #define gk_any(mask) (__builtin_ia32_cvtd2mask512(mask) != 0)
 #define gk_round_f32(x) __builtin_ia32_rndscaleps_mask(x, 8, (vf32){0}, -1, 4)
+)";
+
+constexpr const char* vnni_prelude = R"(
+GK_INLINE vi32 cpu_add_quads(vi32 total, vi32 a, vi32 b) {
+  __asm__("vpdpbusd %2, %1, %0" : "+v"(total) : "v"(a), "v"(b));
+  return total;
+}
+#define gk_add_quads cpu_add_quads
 )";
 
 // It needs nothing beyond Armv8.0. Lanes are moved one by one, because a loop over them would go
@@ -141,6 +155,8 @@ Machine inspect_machine(const std::string& isa) {
     throw std::invalid_argument("this processor lacks " + isa + "; it has " + available.front());
   Machine machine = machine_with(isa == "auto" ? available.front() : isa);
   read_cpuinfo(machine);
+  if (machine.isa == "avx512" && machine.features.find(" avx512_vnni") != std::string::npos)
+    machine.prelude += vnni_prelude;
   if (const int64_t bytes = second_cache_bytes(); bytes > 0) machine.cache_bytes = bytes;
   return machine;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "codegen/indexing.h"
 #include "device/region_view.h"
 #include "transform/rebuild.h"
 
@@ -17,13 +18,19 @@ Graph tailor(Graph graph, Placer& placer, const Wishes& wishes) {
     const Choice& choice = placer.choose(node, known, wishes.of(node));
     if (choice.provider == nullptr || !choice.provider->fuses() || choice.exile != Exile::none)
       return pass.copy(node);
+    const size_t first = pass.graph().nodes().size();
     const Value restated =
         simd::tailor(node, pass.operands(node), known, *choice.provider->target());
     if (!restated) return pass.copy(node);
     // Such a kernel may have failed to compile.
     judge_new_nodes(pass.graph(), new_known);
-    const Answer answer = placer.ask(*choice.provider, region_of(restated.node(), new_known));
-    return std::holds_alternative<Offer>(answer) ? Values{restated} : pass.copy(node);
+    for (size_t i = first; i < pass.graph().nodes().size(); ++i)
+      if (const Node& added = pass.graph().nodes()[i];
+          is_anchor(added) && new_known[added.id] == Known::at_run_time &&
+          std::holds_alternative<Refusal>(
+              placer.ask(*choice.provider, region_of(added, new_known))))
+        return pass.copy(node);
+    return {restated};
   });
 }
 

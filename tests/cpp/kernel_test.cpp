@@ -43,9 +43,9 @@ class Kernels : public testing::TestWithParam<std::pair<std::string, std::string
   Value input(Shape shape, DType dtype = DType::f32) {
     return graph_.input(sformat("x{}", graph_.inputs().size()), {dtype, std::move(shape)});
   }
-  Value weights(const Ints& shape) {
+  Value weights(const Ints& shape, DType dtype = DType::f32) {
     std::mt19937 random(graph_.value_count());
-    return graph_.constant(seeded_tensor(DType::f32, shape, random));
+    return graph_.constant(seeded_tensor(dtype, shape, random));
   }
   Size varying(int64_t hint) { return graph_.symbols().fresh(hint); }
 
@@ -53,6 +53,15 @@ class Kernels : public testing::TestWithParam<std::pair<std::string, std::string
     for (const Value result : results) graph_.outputs.push_back({"y", result});
     EXPECT_TRUE(matches_reference(graph_, target())) << to_text(graph_);
     graph_ = Graph();
+  }
+
+  bool multiplies_floats(Value result) {
+    graph_.outputs = {{"y", result}};
+    const Compiled compiled(graph_, target());
+    graph_.outputs.clear();
+    return std::ranges::any_of(compiled.program->steps, [](const Step& step) {
+      return step.provider != nullptr && step.region.anchor->is(Op::Kind::contraction);
+    });
   }
 
   /// One elementwise op on these numbers: on the device, and on `ref`.
@@ -146,6 +155,32 @@ TEST_P(Kernels, WideningProducts) {
   check({widening_conv(wide({1, 12, 9, 9}), wide({18, 4, 3, 3}),
                        {{2, 1}, {1, 1}, {1, 1}, {1, 0}, 3})});
   check({widening_matmul(wide({3, 7}), wide({7, 5}))});
+}
+
+TEST_P(Kernels, QuantisedProductsMultiplyIntegers) {
+  // The seeded integers are small, and these reach both ends of a byte.
+  auto real = [](Value bytes, double zero, Value scale) {
+    const Value wide = cast(bytes * 85, DType::f32);
+    return (zero == 0 ? wide : wide - zero) * scale;
+  };
+  const Conv padded{{2, 1}, {1, 1}, {1, 1}, {1, 0}, 1};
+  for (const auto& [dtype, zero, their_dtype, their_zero] :
+       {std::tuple(DType::u8, 0, DType::i8, 0), std::tuple(DType::i8, -100, DType::u8, 128),
+        std::tuple(DType::u8, 255, DType::u8, 3)}) {
+    const Value step = input({}) + 3;
+    const Value filters = weights({35, 16, 3, 3}, their_dtype),
+                rows = weights({70, 72}, their_dtype);
+    const Values products = {conv(real(input({2, 16, varying(9), 8}, dtype), zero, step),
+                                  real(filters, their_zero, weights({35, 1, 1, 1})), padded),
+                             matmul(real(input({varying(13), 72}, dtype), zero, step),
+                                    swap_axes(real(rows, their_zero, weights({70, 1})), 0, 1))};
+    for (const Value product : products)
+      EXPECT_EQ(multiplies_floats(product), GetParam().first == "portable");
+    check(products);
+  }
+  // A scale that varies along the depth cannot leave the sum.
+  check({matmul(real(input({5, 72}, DType::u8), 7, input({})),
+                real(weights({72, 72}, DType::i8), 0, weights({72, 1})))});
 }
 
 TEST_P(Kernels, Recurrent) {

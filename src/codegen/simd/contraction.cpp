@@ -7,6 +7,7 @@
 #include "codegen/simd/anchors.h"
 #include "codegen/simd/emitter.h"
 #include "codegen/simd/scalars.h"
+#include "codegen/simd/tailored/bytes.h"
 #include "codegen/simd/tiles.h"
 #include "ops/check.h"
 #include "ops/widening.h"
@@ -22,13 +23,17 @@ constexpr int64_t most_band_rows = 256;
 /// Fewer multiplications than this are not worth another thread.
 constexpr int64_t smallest_task = 1 << 16;
 
-/// Such a product goes through its depth in pairs, each of which fills one i32.
-bool is_paired(const Node& node) { return is_widening(node) && node.type().dtype == DType::i32; }
-bool is_matmul(const Node& node) { return node.is(MatMul::op) || node.is(op::widening_matmul); }
+bool is_of_bytes(const Node& node) { return node.is(byte_matmul) || node.is(byte_conv); }
+bool is_matmul(const Node& node) { return node.attrs.empty(); }
+
+/// A product of small integers goes through its depth in packs, each of which fills one i32.
+int64_t pack_of(const Node& node) {
+  return is_of_bytes(node) ? 4 : is_widening(node) && node.type().dtype == DType::i32 ? 2 : 1;
+}
 
 bool is_product(const Node& node) {
-  if (!is_paired(node)) return node.is(Op::Kind::contraction) || is_widening(node);
-  return floor_mod(node.operands[1].dim(is_matmul(node) ? -2 : 1), 2) == 0;
+  return (node.is(Op::Kind::contraction) || is_widening(node) || is_of_bytes(node)) &&
+         floor_mod(node.operands[1].dim(is_matmul(node) ? -2 : 1), pack_of(node)) == 0;
 }
 
 int64_t width_for(const Node& node, const Target& target) {
@@ -42,11 +47,11 @@ Terms contraction_terms(const Node& node, const Target& target) {
   const int rank = node.operands[1].rank();
   const int columns = is_matmul(node) ? rank - 1 : 0, depth = is_matmul(node) ? rank - 2 : 1;
   std::vector<Layout::Block> blocks = {{columns, width_for(node, target)}};
-  if (is_paired(node)) blocks.push_back({depth, 2});
+  if (pack_of(node) > 1) blocks.push_back({depth, pack_of(node)});
   const Layout panels(Layout::with_innermost(depth, rank).order(rank), blocks);
   const Layout rows = is_matmul(node) ? Layout() : Layout::with_innermost(1, rank);
-  // A view might not keep the pairs aligned.
-  return {{{rows, !is_paired(node)}, {panels}}, {rows}};
+  // A view might not keep the packs aligned.
+  return {{{rows, pack_of(node) == 1}, {panels}}, {rows}};
 }
 
 /// Either op as products of [rows, taps x depth] by [taps x depth, columns]. The indices are in
@@ -209,7 +214,7 @@ Holes locate_rows(Emitter& out, const Product& p, const Address& left, int64_t e
   for (const Size& size : p.image) image.push_back(out.invariant(size));
   return {{"axes", image.size()},
           {"image", join(image)},
-          {"zeros", p.inside.empty() ? Size(1) : p.depth + 1},
+          {"padding", p.inside.empty() ? Size(1) : p.depth + 1},
           {"find_corner", find_corner},
           {"find_shift", find_shift},
           {"find_row", find_row}};
@@ -217,14 +222,15 @@ Holes locate_rows(Emitter& out, const Product& p, const Address& left, int64_t e
 
 Kernel generate_contraction(const Region& region, const Target& target) {
   const Node& node = *region.anchor;
-  const DType dtype = is_paired(node) ? DType::i32 : node.operands[0].dtype();
+  const int64_t pack = pack_of(node);
+  const DType dtype = pack > 1 ? DType::i32 : node.operands[0].dtype();
   const int64_t width = width_for(node, target);
   Product p = is_matmul(node) ? as_product(node, width) : as_product(node, node.as<Conv>(), width);
-  if (is_paired(node)) p.depth = floor_div(p.depth, 2);
+  p.depth = floor_div(p.depth, pack);
   const Tiling t = choose_tiling(p, width, dtype, target);
 
   Emitter out(region, target, p.result);
-  Holes holes = locate_rows(out, p, out.address(node.operands[0], p.left), is_paired(node) ? 2 : 1);
+  Holes holes = locate_rows(out, p, out.address(node.operands[0], p.left), pack);
   const std::string find_panel = out.fragment([&] {
     out.line("const T* weights = (const T*)({});",
              out.pointer(out.address(node.operands[1], p.right)));
@@ -235,27 +241,31 @@ Kernel generate_contraction(const Region& region, const Target& target) {
                     width % target.lanes == 0},
                    "sums[(row - top) * VECTORS + v]");
 
-  holes.insert({{"T", stored_type(dtype)},
-                {"R", register_type(dtype)},
-                {"widened", from_stored(dtype, "stored")},
-                {"add_product", is_paired(node) ? "gk_add_pairs(total, a, b)" : "total + a * b"},
-                {"tile_rows", t.rows},
-                {"vectors", t.vectors},
-                {"width", width},
-                {"chunk", t.chunk},
-                {"stage", t.stage},
-                {"chunks", out.invariant(t.chunks)},
-                {"depth", out.invariant(p.depth)},
-                {"taps", p.taps},
-                {"batches", out.invariant(p.batches)},
-                {"panels", out.invariant(t.panels)},
-                {"rows", out.invariant(p.rows)},
-                {"columns", out.invariant(p.columns)},
-                {"ragged", floor_mod(p.columns, width) == 0 ? 0 : 1},
-                {"find_panel", find_panel},
-                {"tile", pick_tile(t.heights)},
-                {"unroll", out.is_short() ? "GK_UNROLL" : "GK_ROLLED"},
-                {"epilogue", epilogue}});
+  holes.insert(
+      {{"T", stored_type(dtype)},
+       {"R", register_type(dtype)},
+       {"widened", from_stored(dtype, "stored")},
+       {"add_product", pack == 4   ? "gk_add_quads(total, a, b)"
+                       : pack == 2 ? "gk_add_pairs(total, a, b)"
+                                   : "total + a * b"},
+       {"fill", node.is(byte_conv) ? std::get<int64_t>(node.attrs.back()) * 0x01010101 : 0},
+       {"tile_rows", t.rows},
+       {"vectors", t.vectors},
+       {"width", width},
+       {"chunk", t.chunk},
+       {"stage", t.stage},
+       {"chunks", out.invariant(t.chunks)},
+       {"depth", out.invariant(p.depth)},
+       {"taps", p.taps},
+       {"batches", out.invariant(p.batches)},
+       {"panels", out.invariant(t.panels)},
+       {"rows", out.invariant(p.rows)},
+       {"columns", out.invariant(p.columns)},
+       {"ragged", floor_mod(p.columns, width) == 0 ? 0 : 1},
+       {"find_panel", find_panel},
+       {"tile", pick_tile(t.heights)},
+       {"unroll", out.is_short() ? "GK_UNROLL" : "GK_ROLLED"},
+       {"epilogue", epilogue}});
   return out.finish(pattern, std::move(holes), p.batches * t.bands * t.panels,
                     most_band_rows * t.vectors * target.lanes * bulk(dtype) * 4);
 }

@@ -51,12 +51,15 @@ std::string literal(const Tensor& tensor) {
 
 std::string converted(const std::string& vector, DType from, DType to) {
   if (to == DType::boolean) return sformat("gk_mask({} != 0)", vector);
-  if (is_float(from) && !is_float(to)) {
-    // Compilers convert a float to a narrower integer one lane at a time.
-    const DType whole = bits(to) < 32 ? DType::i32 : to;
-    return sformat("gk_convert({}, gk_truncate({}, {}, {}, {}, 0x1p{}f))", to, whole, vector,
-                   spell(lowest(to)), spell(highest(to)), bits(to) - is_signed_integer(to));
-  }
+  // Compilers convert between floats and narrower integers one lane at a time.
+  if (register_type(from) == "f32" && bits(to) < 32 && !is_float(to))
+    return sformat("gk_convert({}, gk_truncate_small({}, {}, {}))", to, vector, spell(lowest(to)),
+                   spell(highest(to)));
+  if (is_float(from) && !is_float(to))
+    return sformat("gk_truncate({}, {}, {}, {}, {})", to, vector, spell(lowest(to)),
+                   spell(highest(to)), sformat("0x1p{}f", bits(to) - is_signed_integer(to)));
+  if ((from == DType::u8 || from == DType::i8) && bits(to) >= 32)
+    return converted(sformat("gk_widen_{}({})", from, vector), DType::i32, to);
   const std::string sign = from == DType::boolean ? "-" : "";
   return from_stored(
       to, to_stored(to, sformat("gk_convert({}, {}{})", register_type(to), sign, vector)));

@@ -20,6 +20,10 @@ const Anchor* anchor_for(const Node& node) {
 
 }  // namespace
 
+bool Target::overrides(std::string_view primitive) const {
+  return prelude.find(sformat("#define {}", primitive)) != std::string::npos;
+}
+
 std::string refusal(const Node& node) {
   return anchor_for(node) != nullptr ? "" : "the generator has no kernel for it as a whole";
 }

@@ -15,6 +15,9 @@ struct Target {
   int workers = 1;
   int64_t cache_bytes = 1 << 18;
   std::string prelude;
+
+  /// A device that defines a primitive is taken to have an instruction for it.
+  bool overrides(std::string_view primitive) const;
 };
 
 /// Why there is no kernel for this node; empty if there is one.

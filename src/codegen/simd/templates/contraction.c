@@ -14,7 +14,7 @@ enum {
   STAGE = $stage   // and so many chunks of a panel are used by every row before the next.
 };
 
-static T zeros[$zeros];
+static T outside[$padding] = {[0 ... $padding - 1] = (T)$fill};
 
 GK_INLINE V add_product(V total, V a, V b) { return $add_product; }
 
@@ -45,7 +45,7 @@ GK_INLINE void multiply($parameters, const int rows, i64 top, i64* next, i64 bat
     const i64 depth = gk_least(CHUNK, $depth - start);
     $find_shift
     if (is_irregular) {
-      const T* const padding = (const T*)((u64)zeros - shift * sizeof(T));
+      const T* const padding = (const T*)((u64)outside - shift * sizeof(T));
       GK_UNROLL for (int r = 0; r < rows; ++r) {
         const i64 row = top + r;
         $find_row

@@ -118,6 +118,9 @@ GK_MEMORY(u8) GK_MEMORY(u16) GK_MEMORY(u32) GK_MEMORY(u64) GK_MEMORY(f64)
 #define gk_add_pairs(total, a, b) ((total) + ((a) << 16 >> 16) * ((b) << 16 >> 16) + ((a) >> 16) * ((b) >> 16))
 #endif
 
+// gk_add_quads(total, a, b) does the same for four u8 in `a` and four i8 in `b`. It is used only if the
+// device defines it.
+
 // ---- Conversions ----
 
 // Truncates and saturates, with NaN as 0. `end` is one past the highest value.
@@ -126,7 +129,22 @@ GK_MEMORY(u8) GK_MEMORY(u16) GK_MEMORY(u32) GK_MEMORY(u64) GK_MEMORY(f64)
             gk_select((x) <= (lowest), gk_splat(T, lowest),                                     \
                       gk_convert(T, gk_select(((x) > (lowest)) & ((x) < (end)), x, (__typeof__(x)){0}))))
 
-GK_INLINE vi32 gk_from_bool(vu8 x) { return gk_convert(i32, x) != 0; }
+// NaN gives `low`.
+#ifndef gk_bounded
+#define gk_bounded(x, low, high) gk_select((x) > (high), high, gk_select((x) > (low), x, low))
+#endif
+// The same as gk_truncate, to i32, for bounds that an f32 holds exactly.
+GK_INLINE vi32 gk_truncate_small(vf32 x, f32 lowest, f32 highest) {
+  if (lowest < 0) x = gk_select(x == x, x, (vf32){0});
+  return gk_convert(i32, gk_bounded(x, gk_splat(f32, lowest), gk_splat(f32, highest)));
+}
+
+#ifndef gk_widen_u8
+#define gk_widen_u8(x) gk_convert(i32, x)
+#define gk_widen_i8(x) gk_convert(i32, x)
+#endif
+
+GK_INLINE vi32 gk_from_bool(vu8 x) { return gk_widen_u8(x) != 0; }
 GK_INLINE vu8 gk_to_bool(vi32 x) { return gk_convert(u8, x & 1); }
 
 #ifndef gk_from_bf16
