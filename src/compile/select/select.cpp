@@ -73,6 +73,11 @@ class Selector {
                                               output.value.dtype());
                              });
                            });
+    // Casts in a row may have cancelled out.
+    const std::vector<int> uses = count_uses(new_.graph);
+    for (const Node& node : new_.graph.nodes())
+      if (!is_used(node, uses))
+        std::fill_n(new_.choices.begin() + node.id, node.types.size(), nullptr);
     return std::move(new_);
   }
 

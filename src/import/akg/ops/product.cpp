@@ -17,9 +17,11 @@
 namespace graft::akg {
 namespace {
 
+/// A bias is added before the sums are rounded.
 bool widens(const Call& call) {
+  const bool has_bias = call.operands().size() == 3;
   return is_half(call[0].dtype()) && call[0].dtype() == call[1].dtype() &&
-         call.result.dtype == DType::f32;
+         (call.result.dtype == DType::f32 || (has_bias && is_half(call.result.dtype)));
 }
 
 /// Sums are taken in f32, and must not pass through a half on their way to a wider result.
