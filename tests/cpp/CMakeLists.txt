@@ -12,7 +12,9 @@ set_property(SOURCE vocabulary_test.cpp PROPERTY COMPILE_DEFINITIONS DOCS="${PRO
 add_dependencies(graft_tests ${GRAFT_PLUGINS})
 
 include(GoogleTest)
-gtest_discover_tests(graft_tests DISCOVERY_MODE PRE_TEST)
+# GCC 12's leak checker guesses where a plugin's thread-local storage lies, and may crash at exit.
+gtest_discover_tests(graft_tests DISCOVERY_MODE PRE_TEST
+                     PROPERTIES ENVIRONMENT ASAN_OPTIONS=intercept_tls_get_addr=0)
 
 # A device for the cpu plugin's kernels on other processors: lib/emulated.so.
 set(cpu ${PROJECT_SOURCE_DIR}/devices/cpu)
