@@ -16,11 +16,10 @@ Graph tailor(Graph graph, Placer& placer, const Wishes& wishes) {
   return pass.run([&](const Node& node) -> Values {
     if (!simd::may_tailor(node) || known[node.id] != Known::at_run_time) return pass.copy(node);
     const Choice& choice = placer.choose(node, known, wishes.of(node));
-    if (choice.provider == nullptr || !choice.provider->fuses() || choice.exile != Exile::none)
-      return pass.copy(node);
+    const simd::Target* target = choice.provider != nullptr ? choice.provider->target() : nullptr;
+    if (target == nullptr || choice.exile != Exile::none) return pass.copy(node);
     const size_t first = pass.graph().nodes().size();
-    const Value restated =
-        simd::tailor(node, pass.operands(node), known, *choice.provider->target());
+    const Value restated = simd::tailor(node, pass.operands(node), known, *target);
     if (!restated) return pass.copy(node);
     // Such a kernel may have failed to compile.
     judge_new_nodes(pass.graph(), new_known);

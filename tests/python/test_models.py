@@ -7,20 +7,11 @@ import onnxruntime
 import pytest
 
 import graft
+from cases import ZOO
 from engines import read_inputs
 from helpers import ROOT, assert_close
 
 EXPORTED = ROOT / os.environ.get("GRAFT_TEST_MODELS", "build/models")
-ZOO = [
-    "bert_base",
-    "gpt2",
-    "llama135m",
-    "llama135m_decode",
-    "minilm",
-    "mobilenet_v2",
-    "resnet50",
-    "vit_b16",
-]
 
 
 def assert_matches(session, rival, inputs):

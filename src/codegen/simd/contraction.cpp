@@ -24,7 +24,9 @@ constexpr int64_t most_band_rows = 256;
 constexpr int64_t smallest_task = 1 << 16;
 
 bool is_of_bytes(const Node& node) { return node.is(byte_matmul) || node.is(byte_conv); }
-bool is_matmul(const Node& node) { return node.attrs.empty(); }
+bool is_matmul(const Node& node) {
+  return node.is(MatMul::op) || node.is(op::widening_matmul) || node.is(byte_matmul);
+}
 
 /// A product of small integers goes through its depth in packs, each of which fills one i32.
 int64_t pack_of(const Node& node) {

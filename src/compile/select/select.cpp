@@ -73,7 +73,7 @@ class Selector {
                                               output.value.dtype());
                              });
                            });
-    // Casts in a row may have cancelled out.
+    // A node may have lost its readers on the way, and `Placed` gives such a one no provider.
     const std::vector<int> uses = count_uses(new_.graph);
     for (const Node& node : new_.graph.nodes())
       if (!is_used(node, uses))

@@ -65,7 +65,7 @@ class Product {
  public:
   Product(const Node& node, const Quantised& a, const Quantised& w)
       : node_(node),
-        is_conv_(!node.attrs.empty()),
+        is_conv_(node.is(Conv::op) || node.is(op::widening_conv)),
         a_(a),
         w_(w),
         axis_(is_conv_ ? 0 : w.bytes.rank() - 1),
