@@ -33,6 +33,7 @@ GK_INLINE vi32 cpu_add_pairs(vi32 total, vi32 a, vi32 b) {
 #define gk_from_bf16(x) ((vf32)(cpu_convert(vu32, "vpmovzxwd", x) << 16))
 #define gk_bounded(x, low, high) \
   ({ vf32 within = x; __asm__("vmaxps %1, %0, %0; vminps %2, %0, %0" : "+&v"(within) : "v"(low), "v"(high)); within; })
+#define gk_larger(a, b) ({ vf32 larger; __asm__("vmaxps %2, %1, %0" : "=v"(larger) : "v"(a), "v"(b)); larger; })
 #define cpu_widen(instruction, x) \
   ({ const __auto_type bytes = x; vi32 wide; __asm__(instruction " %1, %0" : "=x"(wide) : "m"(bytes)); wide; })
 #define gk_widen_u8(x) cpu_widen("vpmovzxbd", x)
@@ -72,6 +73,22 @@ GK_INLINE vi32 cpu_add_quads(vi32 total, vi32 a, vi32 b) {
   return total;
 }
 #define gk_add_quads cpu_add_quads
+)";
+
+constexpr const char* avx512_bf16_prelude = R"(
+GK_INLINE vf32 cpu_add_bf16_pairs(vf32 total, vi32 a, vi32 b) {
+  __asm__("vdpbf16ps %2, %1, %0" : "+v"(total) : "v"(a), "v"(b));
+  return total;
+}
+#define gk_add_bf16_pairs cpu_add_bf16_pairs
+)";
+
+constexpr const char* neon_bf16_prelude = R"(
+GK_INLINE vf32 cpu_add_bf16_pairs(vf32 total, vi32 a, vi32 b) {
+  __asm__(".arch armv8.2-a+bf16\nbfdot %0.4s, %1.8h, %2.8h" : "+w"(total) : "w"(a), "w"(b));
+  return total;
+}
+#define gk_add_bf16_pairs cpu_add_bf16_pairs
 )";
 
 // It needs nothing beyond Armv8.0. Lanes are moved one by one, because a loop over them would go
@@ -149,14 +166,22 @@ Machine machine_with(const std::string& isa) {
   return machine;
 }
 
+void add_extensions(Machine& machine) {
+  const auto has = [&](const std::string& isa, const std::string& feature) {
+    return machine.isa == isa && machine.features.find(" " + feature) != std::string::npos;
+  };
+  if (has("avx512", "avx512_vnni")) machine.prelude += vnni_prelude;
+  if (has("avx512", "avx512_bf16")) machine.prelude += avx512_bf16_prelude;
+  if (has("neon", "bf16")) machine.prelude += neon_bf16_prelude;
+}
+
 Machine inspect_machine(const std::string& isa) {
   const std::vector<std::string> available = available_isas();
   if (isa != "auto" && std::ranges::count(available, isa) == 0)
     throw std::invalid_argument("this processor lacks " + isa + "; it has " + available.front());
   Machine machine = machine_with(isa == "auto" ? available.front() : isa);
   read_cpuinfo(machine);
-  if (machine.isa == "avx512" && machine.features.find(" avx512_vnni") != std::string::npos)
-    machine.prelude += vnni_prelude;
+  add_extensions(machine);
   if (const int64_t bytes = second_cache_bytes(); bytes > 0) machine.cache_bytes = bytes;
   return machine;
 }

@@ -22,6 +22,8 @@ struct Machine {
 
 /// What follows from the instruction set alone, whether or not this processor has it.
 Machine machine_with(const std::string& isa);
+/// Lets kernels use the optional instructions that its `features` name.
+void add_extensions(Machine& machine);
 /// `isa` is a value of the option. Throws if the processor lacks it.
 Machine inspect_machine(const std::string& isa);
 

@@ -12,7 +12,9 @@ namespace graft {
 namespace {
 
 struct Release {
-  void operator()(void* memory) const { std::free(memory); }
+  std::function<void()> instead;
+
+  void operator()(void* memory) const { instead ? instead() : std::free(memory); }
 };
 
 }  // namespace
@@ -26,6 +28,10 @@ std::shared_ptr<void> allocate_host(size_t bytes) {
     throw failure("out of host memory: cannot allocate {} bytes", bytes);
   if (huge) madvise(memory, bytes / huge_page * huge_page, MADV_HUGEPAGE);
   return {memory, Release()};
+}
+
+std::shared_ptr<void> lend_host(void* memory, std::function<void()> give_back) {
+  return {memory, Release{std::move(give_back)}};
 }
 
 bool is_host_allocation(const std::shared_ptr<const void>& owner) {

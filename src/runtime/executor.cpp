@@ -85,7 +85,10 @@ class Run {
     }
     if (slot.kind == Slot::Kind::output) {
       if (stays(slot.port)) return {};
-      outputs_[slot.port] = {slot.value.dtype(), binding_.output_shapes[slot.port]};
+      const Ints& shape = binding_.output_shapes[slot.port];
+      outputs_[slot.port] = mode_.recycler != nullptr
+                                ? mode_.recycler->tensor(slot.value.dtype(), shape)
+                                : Tensor(slot.value.dtype(), shape);
       dispatch_.hold(outputs_[slot.port].owner());
       must_finish_ = true;
       return {outputs_[slot.port].data()};

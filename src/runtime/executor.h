@@ -5,6 +5,7 @@
 #include <span>
 
 #include "runtime/binding.h"
+#include "runtime/recycler.h"
 
 namespace graft {
 
@@ -16,6 +17,7 @@ struct RunMode {
   /// If it is set, each step has ended before the next is started, and this is told how long it
   /// took.
   std::function<void(size_t step, double seconds)> timer;
+  Recycler* recycler = nullptr;  ///< Of the outputs on the host.
 };
 
 struct Outcome {

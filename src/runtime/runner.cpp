@@ -88,7 +88,7 @@ Runner::Bound Runner::compile(const std::shared_ptr<const Entry>& entry, const F
 std::vector<Tensor> Runner::run_stages(Frame frame, const RunOptions& options, const Timer& timer) {
   const Running running(compiler_.devices());
   Watch watch(device().driver()->timeout, options.poll);
-  RunMode mode;
+  RunMode mode{.recycler = recycler_.get()};
   if (watch.is_needed()) mode.observer = [&](size_t) { watch.check(); };
   RunRecord record;
   std::set<std::shared_ptr<const Compiled>> seen;
@@ -113,6 +113,7 @@ std::vector<Tensor> Runner::run_stages(Frame frame, const RunOptions& options, c
       if (is_new) record.parts.push_back({binding, std::move(outcome.spared)});
     }
     if (!stage.exit) {
+      recycler_->expect(outputs);
       const std::lock_guard lock(mutex_);
       last_run_ = std::move(record);
       return outputs;

@@ -8,6 +8,7 @@
 
 #include "compile/compiler.h"
 #include "runtime/executor.h"
+#include "runtime/recycler.h"
 #include "runtime/stage.h"
 
 namespace graft {
@@ -64,6 +65,7 @@ class Runner {
   std::unique_ptr<Model> model_;
   std::shared_ptr<const Entry> start_;
   Compiler compiler_;
+  const std::shared_ptr<Recycler> recycler_ = std::make_shared<Recycler>();
 
   /// Held while compiling, which leaves other threads free to run what is compiled.
   ForkSafeMutex compiling_;

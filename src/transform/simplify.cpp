@@ -4,6 +4,7 @@
 #include "ops/contraction.h"
 #include "ops/movement.h"
 #include "ops/norm.h"
+#include "ops/reduce.h"
 #include "transform/rewrite.h"
 
 namespace graft {
@@ -31,6 +32,21 @@ Value one_transpose(const Match& m) {
 }
 
 bool has_no_depth(const Match& m) { return m.old(x).dim(-1) == 1 && on_floats(m); }
+
+/// The mean of a whole image has few results, but those of its lines are work for many cores.
+bool is_of_an_image(const Match& m) {
+  const Size count = floor_div(m.old(x).type().count(), m.root().type().count());
+  const Ints axes = m.root()->as<Reduce>().axes;
+  return m.root().dtype() == DType::f32 && axes.size() > 1 && count.is_constant() &&
+         count.constant() >= 512 && m.old(x).dim(axes.back()) != 1 &&
+         m.old(x).dim(axes.back()) != count;
+}
+
+/// Rounds twice.
+Value mean_of_lines(const Match& m) {
+  const Ints axes = m.root()->as<Reduce>().axes;
+  return mean(mean(m[x], {axes.back()}), {axes.begin(), axes.end() - 1});
+}
 
 bool has_constant_weights(const Match& m) {
   return std::ranges::all_of(std::array{y, a, b, c, d},
@@ -73,6 +89,7 @@ const Rules& simplifying_rules() {
       {"transpose-twice",  transposed(inner(transposed(x))),  one_transpose},
       // It is then no product to the precision policy, which would round a table of angles.
       {"outer-product",    Pattern(MatMul::op, {x, y}),       x * y,            has_no_depth},
+      {"mean-of-lines",    Pattern(op::mean, {x}),            mean_of_lines,    is_of_an_image},
       {"conv-norm",        normalised(convolved),             fold_batch_norm,  has_constant_weights},
       {"conv-bias-norm",   normalised(once(convolved + z)),   fold_batch_norm,  has_constant_weights},
   };

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <filesystem>
 
+#include "codegen/indexing.h"
 #include "codegen/simd/tailored/winograd.h"
 #include "ir/text.h"
 #include "ops/activation.h"
@@ -35,17 +36,23 @@ class Kernels : public testing::TestWithParam<std::pair<std::string, std::string
 
   static Settings target() {
     const auto& [isa, compiler] = GetParam();
-    if (isa != "emulated_neon") return settings({{"cpu.isa", isa}, {"cpu.compiler", compiler}});
+    constexpr std::string_view emulated = "emulated_";
+    if (!isa.starts_with(emulated)) return settings({{"cpu.isa", isa}, {"cpu.compiler", compiler}});
     const auto build = std::filesystem::canonical("/proc/self/exe").parent_path().parent_path();
-    return settings({{"device", build / "lib/emulated.so"}, {"emulated.compiler", compiler}});
+    return settings({{"device", build / "lib/emulated.so"},
+                     {"emulated.isa", isa.substr(emulated.size())},
+                     {"emulated.compiler", compiler}});
   }
 
   Value input(Shape shape, DType dtype = DType::f32) {
     return graph_.input(sformat("x{}", graph_.inputs().size()), {dtype, std::move(shape)});
   }
-  Value weights(const Ints& shape, DType dtype = DType::f32) {
+  /// The seeded integers are small: `factor` spreads them.
+  Value weights(const Ints& shape, DType dtype = DType::f32, double factor = 1) {
     std::mt19937 random(graph_.value_count());
-    return graph_.constant(seeded_tensor(dtype, shape, random));
+    std::vector<double> numbers = elements<double>(seeded_tensor(dtype, shape, random));
+    for (double& number : numbers) number *= factor;
+    return graph_.constant(tensor_of(dtype, shape, numbers));
   }
   Size varying(int64_t hint) { return graph_.symbols().fresh(hint); }
 
@@ -55,12 +62,24 @@ class Kernels : public testing::TestWithParam<std::pair<std::string, std::string
     graph_ = Graph();
   }
 
+  /// The bytes that the weights of this result take, once it is compiled.
+  int64_t weight_bytes(Value result) {
+    graph_.outputs = {{"y", result}};
+    const Compiled compiled(graph_, target());
+    graph_.outputs.clear();
+    int64_t bytes = 0;
+    for (const Slot& slot : compiled.program->slots)
+      if (slot.kind == Slot::Kind::weight) bytes += slot.bytes.constant();
+    return bytes;
+  }
+
   bool multiplies_floats(Value result) {
     graph_.outputs = {{"y", result}};
     const Compiled compiled(graph_, target());
     graph_.outputs.clear();
     return std::ranges::any_of(compiled.program->steps, [](const Step& step) {
-      return step.provider != nullptr && step.region.anchor->is(Op::Kind::contraction);
+      return step.provider != nullptr && is_anchor(*step.region.anchor) &&
+             is_float(step.region.anchor->type().dtype);
     });
   }
 
@@ -83,6 +102,7 @@ TEST_P(Kernels, MatMul) {
   check({matmul(input({2, 1, varying(13), 33}), input({3, 33, varying(21)}))});
   check({matmul(input({5, varying(700)}), input({varying(700), 3}))});
   check({matmul(input({4, 0}), input({0, 5}))});
+  check({matmul(input({varying(2), 1100}), input({1100, 160}))});
   for (const DType dtype : {DType::f64, DType::i32, DType::u8})
     check({matmul(input({9, 20}, dtype), input({20, 35}, dtype))});
 }
@@ -183,6 +203,42 @@ TEST_P(Kernels, QuantisedProductsMultiplyIntegers) {
                 real(weights({72, 72}, DType::i8), 0, weights({72, 1})))});
 }
 
+TEST_P(Kernels, NarrowWeightsStayNarrow) {
+  constexpr int64_t depth = 608, columns = 150, blocks = depth / 32;
+  const auto wide = [](Value x) { return cast(x, DType::f32); };
+  const auto by_rows = [](Value x) { return swap_axes(reshape(x, {columns, depth}), 0, 1); };
+  for (const int64_t rows : {1, 29}) {
+    const Value a = input({rows == 1 ? Size(1) : varying(rows), depth});
+    const Value bytes = weights({columns, blocks, 16, 1}, DType::u8, 85);
+    const Value nibbles = (bytes >> cast(iota(a.graph(), 2), DType::u8) * 4) & 15;
+    const std::pair<Value, double> cases[] = {
+        {wide(weights({depth, columns}, DType::f16)), 2},
+        {by_rows(wide(weights({columns, depth}, DType::bf16))), 2},
+        {(wide(weights({depth, columns}, DType::i8, 42)) - 3) * weights({columns}), 1},
+        {by_rows((wide(reshape(nibbles, {columns, blocks, 32})) - weights({columns, blocks, 1})) *
+                 weights({columns, blocks, 1})),
+         0.75}};
+    Values products;
+    for (const auto& [w, bytes_each] : cases)
+      EXPECT_LT(weight_bytes(products.emplace_back(matmul(a, w))),
+                1.2 * bytes_each * depth * columns);
+    check(products);
+  }
+  const Value filters = wide(weights({70, 40, 5, 3}, DType::i8, 42)) * weights({70, 1, 1, 1});
+  const Value y = conv(input({1, 40, 9, varying(8)}), filters, {{2, 1}, {1, 1}, {2, 1}, {2, 0}, 1});
+  EXPECT_LT(weight_bytes(y), 1.2 * 70 * 40 * 5 * 3);
+  check({y});
+}
+
+TEST_P(Kernels, ProductsOfHalves) {
+  for (const DType half : {DType::f16, DType::bf16}) {
+    check({widening_matmul(input({varying(2), 1100}, half), weights({1100, 37}, half)),
+           widening_matmul(input({20, 33}, half), input({33, 70}, half))});
+    check({widening_conv(input({1, 12, 9, 9}, half), input({18, 4, 3, 3}, half),
+                         {{2, 1}, {1, 1}, {1, 1}, {1, 0}, 3})});
+  }
+}
+
 TEST_P(Kernels, Recurrent) {
   auto layers = [&](const Recurrent& how, const Size& batch, int64_t units) {
     const Size steps = varying(5);
@@ -217,12 +273,34 @@ TEST_P(Kernels, Attention) {
   check({attention(one, keys, input({8, 1}), input({8}), input({8}, DType::boolean), {1, -9, 0})});
 }
 
+TEST_P(Kernels, AttentionSkipsOnlyKeysThatCannotMatter) {
+  constexpr int64_t tokens = 150, depth = 24;
+  // Each query sees the 40 keys before it, so the first sees none.
+  std::vector<double> seen;
+  for (int64_t query = 0; query < tokens; ++query)
+    for (int64_t key = 0; key < tokens; ++key) seen.push_back(key < query && key >= query - 40);
+  for (const double fill : {-HUGE_VAL, -1e30, -50.0}) {
+    Graph graph;
+    const auto operand = [&](const char* name) {
+      return graph.input(name, {DType::f32, {2, tokens, depth}});
+    };
+    const Value q = operand("q"), k = operand("k"), v = operand("v");
+    const Value mask = graph.constant(tensor_of(DType::boolean, {tokens, tokens}, seen));
+    graph.outputs = {{"y", attention(q, k, v, scalar_like(q, 0), mask, {0.5, fill, 0})}};
+    Compiled subject(graph, target()), oracle(graph, settings({{"device", "ref"}}));
+    const Tensors inputs = seeded_inputs(graph, {}, 1);
+    EXPECT_TRUE(agree(subject.run(inputs), oracle.run(inputs))) << fill;
+    static_cast<float*>(inputs[2].data())[tokens * depth - 1] = NAN;
+    EXPECT_TRUE(agree(subject.run(inputs), oracle.run(inputs))) << fill;
+  }
+}
+
 TEST_P(Kernels, NormsAndPools) {
   const Pool pool{{3, 3}, {2, 2}, {1, 1}, {1, 1}, {1, 1}, 1};
   check({softmax(input({3, 1027}) * 60, -1), softmax(input({5, 7, 19}), 0)});
   check({layer_norm(input({varying(3), 100}), input({100}), input({100}), 1, 1e-5)});
   check({max_pool(input({1, 20, 9, 10}), pool), average_pool(input({2, 3, 8, 8}), pool, false)});
-  check({sum(input({100'003}), {0})});
+  check({sum(input({100'003}), {0}), mean(input({2, 5, 30, 21}), {2, 3})});
   check({softmax(input({2, varying(9), 150}), 1), sum(input({300, 70}), {0})});
 }
 
@@ -302,7 +380,8 @@ TEST_P(Kernels, CastsRoundAndSaturate) {
 INSTANTIATE_TEST_SUITE_P(Target, Kernels,
                          testing::Values(std::pair("avx512", "gcc"), std::pair("avx2", "gcc"),
                                          std::pair("portable", "gcc"), std::pair("auto", "clang"),
-                                         std::pair("emulated_neon", "gcc")),
+                                         std::pair("emulated_neon", "gcc"),
+                                         std::pair("emulated_neon_bf16", "gcc")),
                          [](const auto& info) {
                            return info.param.first + "_" + info.param.second;
                          });

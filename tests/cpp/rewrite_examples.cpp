@@ -37,6 +37,10 @@ Value unit_norm(Value x) { return layer_norm(x, scalar_like(x, 1), scalar_like(x
 const Example hitting[] = {
     {"nothing", [](Value x) { return exp(slice(x, 1, 0, 0)); }},
     {"double-negation", [](Value x) { return -(-x); }},
+    {"mean-of-lines",
+     [](Value x) {
+       return mean(broadcast(reshape(x, {1, 2, 3, 5}), {40, 2, 3, 5}), {0, 2, 3});
+     }},
     {"times-one", [](Value x) { return 1 * x; }},
     {"over-one", [](Value x) { return x / 1; }},
     {"plus-zero", [](Value x) { return cast(x, DType::i32) + 0; }},
@@ -98,6 +102,10 @@ const Example hitting[] = {
 const Example missing[] = {
     {"nothing", [](Value x) { return exp(slice(x, 1, 0, 1)); }},
     {"double-negation", [](Value x) { return -abs(-x); }},
+    {"mean-of-lines",
+     [](Value x) {
+       return mean(x, {1, 2});
+     }},
     {"times-one", [](Value x) { return x * 0; }},
     {"over-one", [](Value x) { return 1 / x; }},
     {"plus-zero", [](Value x) { return 1 / (x + 0); }},

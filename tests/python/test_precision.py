@@ -9,7 +9,7 @@ import pytest
 
 import graft
 from engines import read_inputs
-from helpers import normal
+from helpers import ROOT, normal
 from onnx_models import floats, model_of
 from simnpu_models import KINDS, RESNET, TRANSFORMER, assert_near, images, sentences, simnpu
 from test_models import EXPORTED
@@ -67,10 +67,31 @@ def test_every_mode_is_tested(cli):
 
 @pytest.mark.parametrize("mode", MODES)
 def test_what_a_mode_rounds_in_a_product(mode):
-    for device, types in zip(["cpu", "simnpu"], MODES[mode], strict=True):
+    host = "ref" if "mix" in mode and MODES[mode][0] == BF16 else "cpu"  # See the next test.
+    for device, types in zip([host, "simnpu"], MODES[mode], strict=True):
         y, report = compute("y = MatMul(x, w)", device=device, precision=mode, fallback="allow")
         assert_rounded_as(y, product(*types))
         assert bool(report["fallbacks"]) == (device == "simnpu" and types == WIDE)
+
+
+def test_without_bf16_instructions_the_mixed_mode_rounds_only_weights():
+    portable = {"device": "cpu", "cpu.isa": "portable", "precision": "mixed_bf16"}
+    y, _ = compute("y = MatMul(x, w)", **portable)
+    assert_rounded_as(y, product("f32", "f32", w=rounded(W, "bf16")))
+    y, _ = compute("y = MatMul(x, w)", precision_ops="MatMul=allow", **portable)
+    assert_rounded_as(y, product(*BF16))
+
+
+def test_with_bf16_instructions_the_mixed_mode_rounds_data_too():
+    x, w = X[:, :18].copy(), W[:18]
+    emulated = {"device": str(ROOT / "build/lib/emulated.so"), "emulated.isa": "neon_bf16"}
+    try:
+        y, _ = compute("y = MatMul(x, w)", x, {"w": w}, precision="mixed_bf16", **emulated)
+    except graft.Error as error:
+        if "cannot find" not in str(error):
+            raise
+        pytest.skip(str(error))
+    assert_rounded_as(y, product(*BF16, x, w))
 
 
 def test_ascends_name_for_the_option():

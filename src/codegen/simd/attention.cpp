@@ -16,8 +16,9 @@ constexpr std::string_view pattern =
     ;
 
 constexpr int64_t largest_head = 1024;
-/// Their scores, the queries and the sums of a usual head fit in 32 KiB together.
-constexpr int64_t block_keys = 96;
+/// A block of keys, their scores and a block of queries fit in 32 KiB together, for a usual head.
+constexpr int64_t block_keys = 64;
+constexpr int64_t most_task_queries = 128;
 
 bool is_small_head(const Node& node) {
   auto fits = [](const Size& size) {
@@ -35,6 +36,19 @@ Terms attention_terms(const Node& node, const Target& /*target*/) {
       operand.layout = Layout::with_innermost(mask.rank() - 2, mask.rank());
   }
   return terms;
+}
+
+/// Each task fetches its head's keys and values anew, so there are only enough to share evenly.
+int64_t blocks_in_task(const Size& heads, const Size& queries, int64_t block, int workers) {
+  int64_t blocks = std::max<int64_t>(most_task_queries / block, 1);
+  if (!heads.is_constant()) return blocks;
+  const auto is_even = [&] {
+    const int64_t count = queries.is_constant() ? queries.constant() : most_task_queries;
+    const int64_t tasks = heads.constant() * ceil_div(count, blocks * block);
+    return tasks % workers == 0 || tasks >= 8 * int64_t{workers};
+  };
+  while (blocks > 1 && !is_even()) blocks /= 2;
+  return blocks;
 }
 
 Kernel generate_attention(const Region& region, const Target& target) {
@@ -70,6 +84,7 @@ Kernel generate_attention(const Region& region, const Target& target) {
                     out.invariant(row(1).offset - row(0).offset));
     }
   });
+  const std::string scale = literal(tensor_of(DType::f32, {}, {how.scale}));
   const std::string mask = out.fragment([&] {
     out.across({query, "active"}, [&] {
       auto at = [&](Value value) {
@@ -77,16 +92,28 @@ Kernel generate_attention(const Region& region, const Target& target) {
                       broadcast_index(value.shape(), in_head(query, Size::index("key", keys))));
       };
       const std::string bias = at(node.operands[3]);
-      out.line("score = gk_select({}, score * {}, {}) + {};", at(node.operands[4]),
-               literal(tensor_of(DType::f32, {}, {how.scale})),
+      out.line("return gk_select({}, score * {}, {}) + {};", at(node.operands[4]), scale,
                literal(tensor_of(DType::f32, {}, {how.fill})), bias);
     });
   });
+  const bool masks_keys = std::ranges::any_of(std::span(node.operands).subspan(3), [](Value each) {
+    return each.rank() > 0 && each.dim(-1) != 1;
+  });
+
+  const int64_t block = vectors * target.lanes;
+  const int64_t blocks = blocks_in_task(product(heads), queries, block, target.workers);
+  const int64_t head = round_up(depth, target.lanes) + round_up(width, target.lanes);
+  const int64_t scratch_bytes = 4 * (block_keys * (head + block) + blocks * (head + 3) * block);
   holes.insert(
       {{"T", stored_type(node.type().dtype)},
        {"widened", from_stored(node.type().dtype, "stored")},
        {"vectors", vectors},
+       {"blocks", blocks},
        {"block", block_keys},
+       {"scratch_bytes", scratch_bytes},
+       {"heads", out.invariant(product(heads))},
+       {"scale", scale + "[0]"},
+       {"may_skip", masks_keys ? 1 : 0},
        {"tile_rows", std::clamp<int64_t>((target.registers - vectors - 1) / vectors, 1, 8)},
        {"depth", depth},
        {"width", width},
@@ -95,11 +122,9 @@ Kernel generate_attention(const Region& region, const Target& target) {
        {"zero_nan", how.zero_nan},
        {"find_operands", find_operands},
        {"mask", mask},
-       {"epilogue", out.epilogue({column, "active"}, "result")}});
-  // The last vector of a result reads a few rows past the sums, into the scores.
-  return out.finish(pattern, std::move(holes),
-                    product(heads) * ceil_div(queries, vectors * target.lanes),
-                    (depth + width + block_keys) * vectors * target.lanes * 4);
+       {"epilogue", out.epilogue({column, "active"}, "square[query - top]")}});
+  return out.finish(pattern, std::move(holes), product(heads) * ceil_div(queries, blocks * block),
+                    scratch_bytes);
 }
 
 }  // namespace

@@ -5,12 +5,9 @@
 
 #include "base/error.h"
 #include "codegen/simd/anchors.h"
-#include "codegen/simd/emitter.h"
-#include "codegen/simd/scalars.h"
-#include "codegen/simd/tailored/bytes.h"
+#include "codegen/simd/factors.h"
 #include "codegen/simd/tiles.h"
 #include "ops/check.h"
-#include "ops/widening.h"
 
 namespace graft::simd {
 namespace {
@@ -22,25 +19,23 @@ constexpr std::string_view pattern =
 constexpr int64_t most_band_rows = 256;
 /// Fewer multiplications than this are not worth another thread.
 constexpr int64_t smallest_task = 1 << 16;
-
-bool is_of_bytes(const Node& node) { return node.is(byte_matmul) || node.is(byte_conv); }
-bool is_matmul(const Node& node) {
-  return node.is(MatMul::op) || node.is(op::widening_matmul) || node.is(byte_matmul);
-}
-
-/// A product of small integers goes through its depth in packs, each of which fills one i32.
-int64_t pack_of(const Node& node) {
-  return is_of_bytes(node) ? 4 : is_widening(node) && node.type().dtype == DType::i32 ? 2 : 1;
-}
+/// A convolution over so few channels reads them in any layout: it is usually that of an input.
+constexpr int64_t few_channels = 4;
 
 bool is_product(const Node& node) {
-  return (node.is(Op::Kind::contraction) || is_widening(node) || is_of_bytes(node)) &&
-         floor_mod(node.operands[1].dim(is_matmul(node) ? -2 : 1), pack_of(node)) == 0;
+  return (is_matmul(node) || is_convolution(node)) && Factors::fit(node);
+}
+
+bool reads_any_layout(const Node& node) {
+  const Value x = node.operands[0];
+  return node.is(Conv::op) && x.dtype() == DType::f32 &&
+         is_static(Shape(x.shape().begin() + 1, x.shape().end())) &&
+         x.dim(1).constant() <= few_channels && node.as<Conv>().groups == 1;
 }
 
 int64_t width_for(const Node& node, const Target& target) {
   const DType dtype = node.type().dtype;
-  if (is_matmul(node)) return panel_width(node.type().dim(-1), false, dtype, target);
+  if (is_matmul(node)) return shared_panel_width(node.type().dim(-1), dtype, target);
   const int64_t groups = node.as<Conv>().groups;
   return panel_width(floor_div(node.type().dim(1), groups), groups > 1, dtype, target);
 }
@@ -49,11 +44,18 @@ Terms contraction_terms(const Node& node, const Target& target) {
   const int rank = node.operands[1].rank();
   const int columns = is_matmul(node) ? rank - 1 : 0, depth = is_matmul(node) ? rank - 2 : 1;
   std::vector<Layout::Block> blocks = {{columns, width_for(node, target)}};
-  if (pack_of(node) > 1) blocks.push_back({depth, pack_of(node)});
+  const int64_t pack = Factors(node, target).pack();
+  if (pack > 1) blocks.push_back({depth, pack});
   const Layout panels(Layout::with_innermost(depth, rank).order(rank), blocks);
   const Layout rows = is_matmul(node) ? Layout() : Layout::with_innermost(1, rank);
   // A view might not keep the packs aligned.
-  return {{{rows, pack_of(node) == 1}, {panels}}, {rows}};
+  Terms terms{{{rows, pack == 1}, {panels}}, {rows}};
+  if (reads_any_layout(node)) terms.operands[0] = {};
+  for (const Value table : std::span(node.operands).subspan(2)) {
+    const bool has_columns = table.rank() > 0 && table.dim(1) == node.operands[1].dim(columns);
+    terms.operands.push_back({has_columns ? Layout({1, 0}, {{1, blocks[0].size}}) : Layout()});
+  }
+  return terms;
 }
 
 /// Either op as products of [rows, taps x depth] by [taps x depth, columns]. The indices are in
@@ -127,7 +129,8 @@ struct Tiling {
   int64_t width, vectors, rows;
   int64_t chunk, stage;
   Size chunks, panels, bands;
-  Ints heights;  ///< The tiles to have code for, tallest first.
+  Ints heights;     ///< The tiles to have code for, tallest first.
+  int64_t fetches;  ///< The cache lines of the next stage to ask for at each step.
 };
 
 Size count_bands(const Product& p, const Tiling& t, int workers) {
@@ -136,7 +139,14 @@ Size count_bands(const Product& p, const Tiling& t, int workers) {
   if (!t.panels.is_constant() || !p.batches.is_constant()) return needed;
   const int64_t others = std::max<int64_t>((t.panels * p.batches).constant(), 1);
   const Size work = p.rows * p.taps * p.depth * t.width;
+  // A worker that keeps its rows from kernel to kernel finds them in its own cache. That is worth
+  // reading all the weights, if they are fewer than the elements that would change hands.
+  const Size gain = p.rows * (2 * p.depth + p.columns) - 2 * p.taps * p.depth * p.columns;
+  const bool keeps_rows = p.batches == 1 && gain.is_constant() &&
+                          gain.constant() > smallest_task / 4 &&
+                          tiles.constant() >= 4 * int64_t{workers};
   auto is_enough = [&](int64_t bands) {
+    if (keeps_rows) return bands % workers == 0;
     return bands * others % workers == 0 || bands * others >= 8 * int64_t{workers} ||
            (tiles.is_constant() && bands >= tiles.constant()) ||
            (work.is_constant() && work.constant() < bands * smallest_task);
@@ -146,7 +156,9 @@ Size count_bands(const Product& p, const Tiling& t, int workers) {
   return needed.is_constant() ? bands : needed * bands;
 }
 
-Tiling choose_tiling(const Product& p, int64_t width, DType dtype, const Target& target) {
+Tiling choose_tiling(const Product& p, int64_t width, const Factors& factors,
+                     const Target& target) {
+  const DType dtype = factors.left();
   Tiling t{.width = width, .vectors = ceil_div(width, int64_t{target.lanes})};
   t.rows = tile_rows(t.vectors, dtype, target);
   if (p.rows.is_constant()) {
@@ -158,18 +170,23 @@ Tiling choose_tiling(const Product& p, int64_t width, DType dtype, const Target&
   }
 
   // A stage and the next one stay in the cache, beside the rows.
-  const auto step_bytes = static_cast<int64_t>(width * element_bytes(dtype));
+  const int64_t step_bytes = width * 4 * bulk(dtype), together = factors.per_element();
   const int64_t steps = std::clamp<int64_t>(target.cache_bytes / 8 / step_bytes, 64, 512);
   t.chunk = steps;
   t.chunks = floor_div(p.depth, steps) + 1;
   if (p.depth.is_constant()) {
     const int64_t depth = std::max<int64_t>(p.depth.constant(), 1);
-    t.chunks = ceil_div(depth, steps);
-    t.chunk = ceil_div(depth, t.chunks.constant());
+    t.chunk = round_up(ceil_div(depth, ceil_div(depth, steps)), together);
+    t.chunks = ceil_div(depth, t.chunk);
   }
   t.stage = t.chunks == 1 ? ceil_div(p.taps, ceil_div(p.taps * t.chunk, steps)) : 1;
   t.panels = ceil_div(p.columns, width);
   t.bands = count_bands(p, t, target.workers);
+  const Size tiles = ceil_div(ceil_div(p.rows, t.rows), t.bands);
+  const int64_t stored_bytes = width * bits(factors.right()) / 8 / together;
+  t.fetches = tiles.is_constant()
+                  ? ceil_div(stored_bytes, cache_line * std::max<int64_t>(tiles.constant(), 1))
+                  : 1;
   return t;
 }
 
@@ -212,64 +229,81 @@ Holes locate_rows(Emitter& out, const Product& p, const Address& left, int64_t e
     out.line("left[r] = {} ? padding : corner[r] + ({});", outside,
              out.integer(floor_div(rest, elements_in_t)));
   });
+  const Size stride =
+      p.pixel.empty() ? stride_along(corner, Size::index("row", p.rows)).value_or(0) : 0;
+  const bool is_even = stride.is_constant() && std::abs(stride.constant()) < INT32_MAX;
   std::vector<std::string> image;
   for (const Size& size : p.image) image.push_back(out.invariant(size));
   return {{"axes", image.size()},
           {"image", join(image)},
-          {"padding", p.inside.empty() ? Size(1) : p.depth + 1},
+          {"spacing", is_even ? stride.constant() / elements_in_t : 0},
           {"find_corner", find_corner},
           {"find_shift", find_shift},
           {"find_row", find_row}};
 }
 
+/// How far from the start of a row its `k`th element is, and how long a row of padding must be.
+Holes space_elements(Emitter& out, const Node& node, const Product& p) {
+  const Size k = Size::index("(k)", p.depth);
+  Size deep = k;
+  if (reads_any_layout(node)) {
+    Index index(p.left.size(), 0);
+    index[1] = k;
+    deep = node.operands[0].type().offset(index);
+  }
+  return {{"deep", out.invariant(deep)},
+          {"padding", p.inside.empty() || p.depth == 0 ? 1 : deep.substitute(k, p.depth - 1) + 2}};
+}
+
 Kernel generate_contraction(const Region& region, const Target& target) {
   const Node& node = *region.anchor;
-  const int64_t pack = pack_of(node);
-  const DType dtype = pack > 1 ? DType::i32 : node.operands[0].dtype();
+  const Factors factors(node, target);
   const int64_t width = width_for(node, target);
   Product p = is_matmul(node) ? as_product(node, width) : as_product(node, node.as<Conv>(), width);
-  p.depth = floor_div(p.depth, pack);
-  const Tiling t = choose_tiling(p, width, dtype, target);
+  p.depth = floor_div(p.depth, factors.pack());
+  const Tiling t = choose_tiling(p, width, factors, target);
 
   Emitter out(region, target, p.result);
-  Holes holes = locate_rows(out, p, out.address(node.operands[0], p.left), pack);
+  Holes holes = locate_rows(out, p, out.address(node.operands[0], p.left), factors.pack());
+  holes.merge(space_elements(out, node, p));
+  holes.merge(factors.holes(out, p.columns));
   const std::string find_panel = out.fragment([&] {
-    out.line("const T* weights = (const T*)({});",
+    out.line("const W* weights = (const W*)({});",
              out.pointer(out.address(node.operands[1], p.right)));
   });
   const bool whole_vectors = width % target.lanes == 0 && floor_mod(p.columns, target.lanes) == 0;
   const std::string epilogue =
       out.epilogue({Size::index("column", p.columns), whole_vectors ? "LANES" : "active",
                     width % target.lanes == 0},
-                   "sums[(row - top) * VECTORS + v]");
+                   factors.sums("sums[(row - top) * VECTORS + v]"));
 
-  holes.insert(
-      {{"T", stored_type(dtype)},
-       {"R", register_type(dtype)},
-       {"widened", from_stored(dtype, "stored")},
-       {"add_product", pack == 4   ? "gk_add_quads(total, a, b)"
-                       : pack == 2 ? "gk_add_pairs(total, a, b)"
-                                   : "total + a * b"},
-       {"fill", node.is(byte_conv) ? std::get<int64_t>(node.attrs.back()) * 0x01010101 : 0},
-       {"tile_rows", t.rows},
-       {"vectors", t.vectors},
-       {"width", width},
-       {"chunk", t.chunk},
-       {"stage", t.stage},
-       {"chunks", out.invariant(t.chunks)},
-       {"depth", out.invariant(p.depth)},
-       {"taps", p.taps},
-       {"batches", out.invariant(p.batches)},
-       {"panels", out.invariant(t.panels)},
-       {"rows", out.invariant(p.rows)},
-       {"columns", out.invariant(p.columns)},
-       {"ragged", floor_mod(p.columns, width) == 0 ? 0 : 1},
-       {"find_panel", find_panel},
-       {"tile", pick_tile(t.heights)},
-       {"unroll", out.is_short() ? "GK_UNROLL" : "GK_ROLLED"},
-       {"epilogue", epilogue}});
+  const int64_t row_bytes = t.vectors * target.lanes * bulk(factors.left()) * 4;
+  const bool unpacks = is_half(factors.right()) || factors.right() != factors.left();
+  holes.insert({{"tile_rows", t.rows},
+                {"vectors", t.vectors},
+                {"width", width},
+                {"chunk", t.chunk},
+                {"stage", t.stage},
+                {"fetches", t.fetches},
+                // Where the rows vary, the tallest tile is spared a second form.
+                {"few", !is_matmul(node)       ? 0
+                        : p.rows.is_constant() ? t.rows
+                                               : t.rows - 1},
+                {"sums_bytes", most_band_rows * row_bytes},
+                {"chunks", out.invariant(t.chunks)},
+                {"depth", out.invariant(p.depth)},
+                {"taps", p.taps},
+                {"batches", out.invariant(p.batches)},
+                {"panels", out.invariant(t.panels)},
+                {"rows", out.invariant(p.rows)},
+                {"columns", out.invariant(p.columns)},
+                {"ragged", floor_mod(p.columns, width) == 0 ? 0 : 1},
+                {"find_panel", find_panel},
+                {"tile", pick_tile(t.heights)},
+                {"unroll", out.is_short() ? "GK_UNROLL" : "GK_ROLLED"},
+                {"epilogue", epilogue}});
   return out.finish(pattern, std::move(holes), p.batches * t.bands * t.panels,
-                    most_band_rows * t.vectors * target.lanes * bulk(dtype) * 4);
+                    (most_band_rows + (unpacks ? t.stage * t.chunk : 0)) * row_bytes);
 }
 
 }  // namespace

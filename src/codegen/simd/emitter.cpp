@@ -36,6 +36,8 @@ ptrdiff_t position(const Values& values, Value value) {
   return found == values.end() ? -1 : found - values.begin();
 }
 
+bool is_byte(DType dtype) { return dtype == DType::u8 || dtype == DType::i8; }
+
 std::string vector_type(DType dtype) { return "v" + register_type(dtype); }
 
 }  // namespace
@@ -112,6 +114,13 @@ std::string Emitter::compute(Value value, const Index& index) {
   if (value->is(Op::Kind::gather)) return gathered(value, index);
 
   GRAFT_ASSERT(value->is(Op::Kind::elementwise));
+  // Quantising and dequantising again need not pack the lanes into bytes.
+  if (const Value bytes = value->operands[0]; value->is(op::cast) && value.dtype() == DType::f32 &&
+                                              is_byte(bytes.dtype()) && bytes->is(op::cast) &&
+                                              position(region_.inputs, bytes) < 0 &&
+                                              bytes->operands[0].dtype() == DType::f32)
+    return let(type, sformat("gk_convert(f32, {})",
+                             truncated(at(bytes->operands[0], index), bytes.dtype())));
   std::vector<std::string> operands;
   for (const Value operand : value->operands)
     operands.push_back(at(operand, broadcast_index(operand.shape(), index)));

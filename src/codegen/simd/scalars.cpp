@@ -49,12 +49,15 @@ std::string literal(const Tensor& tensor) {
   return sformat("gk_splat({}, {})", register_type(dtype), number);
 }
 
+std::string truncated(const std::string& vector, DType to) {
+  return sformat("gk_truncate_small({}, {}, {})", vector, spell(lowest(to)), spell(highest(to)));
+}
+
 std::string converted(const std::string& vector, DType from, DType to) {
   if (to == DType::boolean) return sformat("gk_mask({} != 0)", vector);
   // Compilers convert between floats and narrower integers one lane at a time.
   if (register_type(from) == "f32" && bits(to) < 32 && !is_float(to))
-    return sformat("gk_convert({}, gk_truncate_small({}, {}, {}))", to, vector, spell(lowest(to)),
-                   spell(highest(to)));
+    return sformat("gk_convert({}, {})", to, truncated(vector, to));
   if (is_float(from) && !is_float(to))
     return sformat("gk_truncate({}, {}, {}, {}, {})", to, vector, spell(lowest(to)),
                    spell(highest(to)), sformat("0x1p{}f", bits(to) - is_signed_integer(to)));

@@ -18,6 +18,8 @@ std::string to_stored(DType dtype, const std::string& vector);
 /// A vector that holds the tensor's one element in every lane.
 std::string literal(const Tensor& tensor);
 std::string converted(const std::string& vector, DType from, DType to);
+/// An f32 cast to an integer of under 32 bits, but held in lanes of i32.
+std::string truncated(const std::string& vector, DType to);
 std::string reinterpreted(const std::string& vector, DType from, DType to);
 /// An elementwise primitive on named vectors. `dtype` is that of the last one.
 std::string applied(const Op& op, DType dtype, std::vector<std::string> operands);

@@ -37,7 +37,17 @@ Kernel generate(const Region& region, const Target& target) {
 }
 
 std::string with_prelude(const std::string& source, const Target& target) {
-  return fill(prelude, {{"lanes", target.lanes}, {"overrides", target.prelude}}) + source;
+  const auto zipped = [&](int first) {
+    Ints lanes;
+    for (int lane = 0; lane < target.lanes; ++lane)
+      lanes.push_back(first + lane / 2 + lane % 2 * target.lanes);
+    return join(lanes);
+  };
+  return fill(prelude, {{"lanes", target.lanes},
+                        {"zip_low", zipped(0)},
+                        {"zip_high", zipped(target.lanes / 2)},
+                        {"overrides", target.prelude}}) +
+         source;
 }
 
 }  // namespace graft::simd

@@ -18,6 +18,7 @@ struct Target {
 
   /// A device that defines a primitive is taken to have an instruction for it.
   bool overrides(std::string_view primitive) const;
+  bool multiplies_bf16() const { return overrides("gk_add_bf16_pairs"); }
 };
 
 /// Why there is no kernel for this node; empty if there is one.

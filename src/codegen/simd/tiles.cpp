@@ -4,19 +4,39 @@
 
 namespace graft::simd {
 
+namespace {
+
+/// A narrow tile loads more for each product, and one of over four vectors has too few rows.
+int64_t cost_of(int64_t columns, int64_t width, const Target& target) {
+  const int64_t vectors = ceil_div(width, int64_t{target.lanes});
+  return ceil_div(columns, width) * (4 * vectors + (vectors > 4 ? 2 : 1));
+}
+
+}  // namespace
+
 int64_t panel_width(const Size& columns, bool grouped, DType dtype, const Target& target) {
-  const int64_t most = std::max<int64_t>(target.registers / 8 / bulk(dtype), 1);
+  const int64_t most = std::max<int64_t>(target.registers / 6 / bulk(dtype), 1);
   if (!columns.is_constant()) return std::min<int64_t>(most, 2) * target.lanes;
   const int64_t count = std::max<int64_t>(columns.constant(), 1);
-  // A narrow tile loads more for each product.
-  auto cost = [&](int64_t width) {
-    const int64_t vectors = ceil_div(width, int64_t{target.lanes});
-    return ceil_div(count, width) * (4 * vectors + 1);
-  };
   int64_t best = grouped ? 1 : target.lanes;
   for (int64_t width = best; width <= most * target.lanes; width += grouped ? 1 : target.lanes)
-    if ((!grouped || count % width == 0) && cost(width) < cost(best)) best = width;
+    if ((!grouped || count % width == 0) &&
+        cost_of(count, width, target) < cost_of(count, best, target))
+      best = width;
   return best;
+}
+
+int64_t shared_panel_width(const Size& columns, DType dtype, const Target& target) {
+  const int64_t best = panel_width(columns, false, dtype, target);
+  if (!columns.is_constant()) return best;
+  const int64_t count = columns.constant();
+  const auto longest_share = [&](int64_t width) {
+    return ceil_div(ceil_div(count, width), int64_t{target.workers}) * width;
+  };
+  const int64_t narrower = best - target.lanes;
+  const bool is_better = narrower > 0 && longest_share(narrower) * 20 < longest_share(best) * 19 &&
+                         cost_of(count, narrower, target) * 19 <= cost_of(count, best, target) * 20;
+  return is_better ? narrower : best;
 }
 
 int64_t tile_rows(int64_t vectors, DType dtype, const Target& target) {

@@ -17,6 +17,7 @@ enum class Width {
   narrow,     ///< In the mode's half.
   following,  ///< In that half, if all that it reads is in it already.
   mixed,      ///< From halves, into f32.
+  lean,       ///< In f32, from weights that are stored in the half.
   split,      ///< The same, on two halves for each f32: see `split_product`.
 };
 

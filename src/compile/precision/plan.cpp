@@ -110,6 +110,9 @@ DType Planner::target_of(const Node& cast) const {
 }
 
 Plan Planner::in_width(const Node& node, Width width) const {
+  if (width == Width::lean)
+    return plan_for(node, DType::f32,
+                    [&](size_t i, size_t) { return i == 1 ? half_ : DType::f32; });
   const DType operands = width == Width::wide ? DType::f32 : half_;
   const bool widens = width == Width::mixed || width == Width::split;
   Plan plan =
@@ -160,11 +163,28 @@ const char* Planner::fragility(const Node& node, const Ruling& ruling) const {
              : nullptr;
 }
 
+bool Planner::would_emulate(const Node& product) const {
+  if (!policy_.mode().is_mixed || half_ != DType::bf16) return false;
+  const auto target_for = [&](Width width) {
+    const Sketch like = sketch(product, in_width(product, width));
+    const Choice& choice = placer_.choose(like.node(), like.known(), wishes_.of(product));
+    return choice.provider != nullptr && choice.exile != Exile::refused ? choice.provider->target()
+                                                                        : nullptr;
+  };
+  const simd::Target* target = target_for(Width::narrow);
+  return target != nullptr && !target->multiplies_bf16() && target_for(Width::wide) != nullptr;
+}
+
 Widths Planner::widths(const Node& node, const Ruling& ruling) const {
   if (fragility(node, ruling) != nullptr) return {Width::wide};
   if (is_guarded(node, ruling)) return {Width::wide, Width::split, Width::narrow};
   if (ruling.by == nullptr ? accumulates(node) || !usual_list(node) : ruling.list == List::deny)
     return {Width::wide};
+  if (ruling.by == nullptr && is_product(node) && would_emulate(node)) {
+    const bool has_weights =
+        node.is(Op::Kind::contraction) && known_[node.operands[1].id()] != Known::at_run_time;
+    return has_weights ? Widths{Width::lean, Width::wide} : Widths{Width::wide};
+  }
   Widths list = policy_.mode().widths(ruling.list);
   if (moves(node) && list.front() == Width::wide)
     list.insert(list.begin(), Width::following);  // It loses nothing more.
@@ -220,7 +240,8 @@ Plan Planner::decide(const Node& node, const IsNarrow& is_narrow) {
   for (const Width width : list) {
     if (width == Width::wide && width == list.back()) break;
     Plan plan = in_width(node, width);
-    plan.reason = reason;
+    plan.reason =
+        width == Width::lean ? "without bf16 instructions, only weights are rounded" : reason;
     std::string against = objection(node, width, plan, is_narrow);
     if (against.empty()) {
       against = misfit(node, ruling, plan);

@@ -49,6 +49,8 @@ class Planner {
   bool is_guarded(const Node& node, const Ruling& ruling) const;
   /// Null unless it is in a run of ops that stays in f32.
   const char* fragility(const Node& node, const Ruling& ruling) const;
+  /// Whether `mixed_bf16` would gain nothing by rounding the data, for want of instructions.
+  bool would_emulate(const Node& product) const;
   Widths widths(const Node& node, const Ruling& ruling) const;
   /// Empty if nothing speaks against the plan.
   std::string objection(const Node& node, Width width, const Plan& plan, const IsNarrow& is_narrow);

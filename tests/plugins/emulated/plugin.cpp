@@ -24,24 +24,32 @@ const graft_host* host = nullptr;
 
 enum Option { isa_option, compiler_option };
 const graft_option options[] = {
-    {"isa", "neon", "neon avx2", "The vector instructions of the emulated processor."},
+    {"isa", "neon", "neon neon_bf16 avx2", "The vector instructions of the emulated processor."},
     {"compiler", "gcc", "gcc clang", "The cross-compiler."},
 };
 
 /// The oldest that has the instruction set, so that any later instruction is a fault.
 struct Processor {
-  std::string architecture, model, flag;
+  std::string isa, features, architecture, model, flag;
 
   std::string triple() const { return architecture + "-linux-gnu"; }
 };
 
 const std::map<std::string, Processor> processors = {
-    {"neon", {"aarch64", "cortex-a53", "-mcpu=cortex-a53"}},
-    {"avx2", {"x86_64", "Haswell", "-march=haswell"}},
+    {"neon", {"neon", "", "aarch64", "cortex-a53", "-mcpu=cortex-a53"}},
+    {"neon_bf16", {"neon", " bf16", "aarch64", "max", ""}},
+    {"avx2", {"avx2", "", "x86_64", "Haswell", "-march=haswell"}},
 };
 
-Compiler cross_compiler(const Machine& machine, const std::string& name) {
-  const Processor& processor = processors.at(machine.isa);
+Machine machine_of(const Processor& processor) {
+  Machine machine = graft::cpu::machine_with(processor.isa);
+  machine.features = processor.features;
+  add_extensions(machine);
+  return machine;
+}
+
+Compiler cross_compiler(const Processor& processor, const Machine& machine,
+                        const std::string& name) {
   Words flags = machine.flags;
   for (std::string& flag : flags)
     if (flag.ends_with("=native")) flag = processor.flag;
@@ -97,8 +105,8 @@ struct graft_kernel {
 struct graft_device {
   explicit graft_device(const graft_settings& settings);
 
-  Machine machine;
   Processor processor;
+  Machine machine;
   Compiler compiler;
   std::string emulator, identity;
   graft_target target;
@@ -232,9 +240,9 @@ const graft_plugin plugin = {
 }  // namespace
 
 graft_device::graft_device(const graft_settings& settings)
-    : machine(graft::cpu::machine_with(settings.options[isa_option])),
-      processor(processors.at(machine.isa)),
-      compiler(cross_compiler(machine, settings.options[compiler_option])),
+    : processor(processors.at(settings.options[isa_option])),
+      machine(machine_of(processor)),
+      compiler(cross_compiler(processor, machine, settings.options[compiler_option])),
       emulator(graft::cpu::find_program("qemu-" + processor.architecture)),
       identity(compiler.identity()),
       target(graft::cpu::target_of(machine, settings.threads)),

@@ -75,7 +75,7 @@ class Product {
   bool is_possible() const {
     if (is_conv_ ? node_.as<Conv>().groups != 1 : w_.bytes.rank() != 2) return false;
     const int64_t terms = floor_div(w_.bytes.type().count(), columns_).constant();
-    if (depth_ % 2 != 0 || terms == 0 || terms > longest_sum) return false;
+    if (terms == 0 || terms > longest_sum) return false;
     if (node_.type().dtype == DType::i32) return true;
     return a_.scale && w_.scale && a_.scale.type().count() == 1 && has_column_scales();
   }
@@ -85,15 +85,17 @@ class Product {
   Value in_bytes() const {
     const Quantised a = a_.as(DType::u8), w = w_.as(DType::i8);
     const std::optional<double> fill = known_scalar(a.zero);
-    if (depth_ % 4 != 0 || known_scalar(w.zero) != 0 || (is_conv_ && !fill)) return {};
+    if (known_scalar(w.zero) != 0 || (is_conv_ && !fill)) return {};
     Attrs attrs = node_.attrs;
     if (is_conv_) attrs.emplace_back(static_cast<int64_t>(*fill));
-    const Value sums = apply_op(is_conv_ ? byte_conv : byte_matmul, {a.bytes, w.bytes}, attrs);
+    const Value sums =
+        apply_op(is_conv_ ? byte_conv : byte_matmul, in_packs(a.bytes, w.bytes, 4), attrs);
     return fill == 0 ? sums : sums - by_column(sums_by_column(w.bytes, axis_) * a.zero);
   }
 
   Value in_pairs() const {
-    return apply_op(*widening_form(*node_.op), {a_.centred(), w_.centred()}, node_.attrs);
+    return apply_op(*widening_form(*node_.op), in_packs(a_.centred(), w_.centred(), 2),
+                    node_.attrs);
   }
 
   /// Rounds less often than the product of floats did.
@@ -102,6 +104,16 @@ class Product {
   }
 
  private:
+  /// Both operands, with their depth filled up by zeros.
+  Values in_packs(Value a, Value w, int64_t pack) const {
+    const auto filled = [&](Value x, int axis) {
+      Shape after(x.rank(), 0);
+      after[axis] = round_up(depth_, pack) - depth_;
+      return pad(x, scalar_like(x, 0), Shape(x.rank(), 0), after);
+    };
+    return {filled(a, is_conv_ ? 1 : a.rank() - 1), filled(w, is_conv_ ? 1 : 0)};
+  }
+
   bool has_column_scales() const {
     const Size count = w_.scale.type().count();
     const int back = w_.bytes.rank() - axis_;

@@ -2,26 +2,44 @@
 // WIDTH columns. A tile of ROWS x VECTORS sums stays in registers, while the left operand is read
 // in place, an element at a time.
 typedef $T T;
+typedef $W W;
+typedef $R R;
 typedef v$R V;
-#define WIDENED(stored) $widened
+#define DEEP(k) $deep  // How far apart the elements of a row are.
 enum {
   ROWS = $tile_rows,
   VECTORS = $vectors,
   WIDTH = $width,
-  HAS_HALVES = sizeof(T) < sizeof($R),
-  AXES = $axes,  // Of the image that the rows are the pixels of, if they have windows.
-  CHUNK = $chunk,  // Each tap's depth is cut into chunks of at most this many,
-  STAGE = $stage   // and so many chunks of a panel are used by every row before the next.
+  HAS_HALVES = sizeof(T) < sizeof(R),
+  IS_LEAN = sizeof(W) < sizeof(R),
+  PER_ELEMENT = $per_element,  // Two weights may share a byte.
+  SPACING = $spacing,          // Of the rows, if it is constant: one register then finds them all.
+  AXES = $axes,                // Of the image that the rows are the pixels of, if they have windows.
+  CHUNK = $chunk,              // Each tap's depth is cut into chunks of at most this many,
+  STAGE = $stage,              // and so many chunks of a panel are used by every row before the next.
+  FETCHES = $fetches,
+  FEW = $few,  // So few rows only wait for memory, which is fastest when read in several places at once.
+  STREAMS = 12
 };
 
-static T outside[$padding] = {[0 ... $padding - 1] = (T)$fill};
+static T outside[$padding] = {$fill};
 
 GK_INLINE V add_product(V total, V a, V b) { return $add_product; }
 
+// A vector of a panel's `step`th row.
+GK_INLINE V unpack($parameters, const W* weights, i64 panel, u64 step, int v) {
+  const v$W stored = gk_load_$W(weights + step / PER_ELEMENT * WIDTH + v * LANES, gk_least(LANES, WIDTH - v * LANES));
+  const i64 column = panel * WIDTH + v * LANES;
+  $unpack
+}
+
+GK_INLINE V kept(R* place, V x) { return gk_store_$R(place, x, LANES), x; }
+
 // Adds the products of chunks `first` to `last` to the sums of `rows` rows. `next` is the pixel
-// of the first, and is moved past the last.
-GK_INLINE void multiply($parameters, const int rows, i64 top, i64* next, i64 batch, i64 panel,
-                        i64 first, i64 last, const T* weights, const char* ahead, i64 pace, V* sums) {
+// of the first, and is moved past the last. `stage` holds those chunks of the panel, unpacked,
+// once a tile that `unpacks` has put them there.
+GK_INLINE void multiply($parameters, const int rows, i64 top, i64* next, i64 batch, i64 panel, i64 first, i64 last,
+                        const W* weights, R* stage, int unpacks, const char* ahead, i64 pace, V* sums) {
   const i64 image[AXES + 1] = {$image};
   const T *corner[ROWS], *left[ROWS];
   i64 pixel[ROWS][AXES + 1];
@@ -34,6 +52,7 @@ GK_INLINE void multiply($parameters, const int rows, i64 top, i64* next, i64 bat
       next[axis] = 0;
     }
     $find_corner
+    if (SPACING != 0) left[r] = corner[r] = corner[0] + r * (i64)SPACING;
   }
 
   V total[ROWS][VECTORS];
@@ -52,21 +71,39 @@ GK_INLINE void multiply($parameters, const int rows, i64 top, i64* next, i64 bat
       }
     }
     // Halves are widened a vector at a time here, which is far cheaper than one at a time below.
-    $R widened[ROWS][HAS_HALVES ? CHUNK + LANES : 1];
+    R widened[ROWS][HAS_HALVES ? CHUNK + LANES : 1];
     GK_ROLLED for (i64 k = 0; HAS_HALVES && k < depth; k += LANES)
       GK_UNROLL for (int r = 0; r < rows; ++r) {
         const v$T stored = gk_load_$T(left[r] + shift + start + k, gk_least(LANES, depth - k));
-        gk_store_$R(widened[r] + k, WIDENED(stored), LANES);
+        gk_store_$R(widened[r] + k, $widened, LANES);
       }
-    GK_ROLLED for (i64 k = shift + start; k < shift + start + depth; ++k, weights += WIDTH, ahead += pace) {
-      gk_prefetch(ahead);
-      V right[VECTORS];
-      GK_UNROLL for (int v = 0; v < VECTORS; ++v)
-        right[v] = WIDENED(gk_load_$T(weights + v * LANES, gk_least(LANES, WIDTH - v * LANES)));
-      GK_UNROLL for (int r = 0; r < rows; ++r) {
-        const V element = gk_splat($R, HAS_HALVES ? widened[r][k - shift - start] : left[r][k]);
-        GK_UNROLL for (int v = 0; v < VECTORS; ++v) total[r][v] = add_product(total[r][v], element, right[v]);
-      }
+
+    // Adds the products with the elements at `place` in the rows.
+#define STEP(place, weight)                                                                                   \
+  {                                                                                                           \
+    V right[VECTORS];                                                                                         \
+    GK_UNROLL for (int v = 0; v < VECTORS; ++v) right[v] = weight;                                            \
+    GK_UNROLL for (int r = 0; r < rows; ++r) {                                                                \
+      const V element = gk_splat($R, HAS_HALVES ? widened[r][place - shift - start] : left[r][place]);        \
+      GK_UNROLL for (int v = 0; v < VECTORS; ++v) total[r][v] = add_product(total[r][v], element, right[v]);  \
+    }                                                                                                         \
+  }
+    if (rows <= FEW && $rows <= FEW) {
+      const i64 length = (depth + STREAMS * PER_ELEMENT - 1) / (STREAMS * PER_ELEMENT) * PER_ELEMENT;
+      GK_ROLLED for (i64 i = 0; i < length; i += PER_ELEMENT)
+        GK_ROLLED for (i64 k = i; k < depth; k += length)
+          GK_UNROLL for (int j = 0; j < PER_ELEMENT; ++j)
+            STEP(shift + DEEP(start + k + j), unpack($arguments, weights, panel, (u64)(tap * $depth + start + k) / PER_ELEMENT * PER_ELEMENT + j, v))
+      continue;
+    }
+    GK_ROLLED for (i64 k = 0; IS_LEAN && unpacks && k < depth; ++k, stage += WIDTH, ahead += pace) {
+      GK_UNROLL for (int line = 0; line < FETCHES; ++line) gk_prefetch(ahead + 64 * line);
+      STEP(shift + DEEP(start + k), kept(stage + v * LANES, unpack($arguments, weights, panel, tap * $depth + start + k, v)))
+    }
+    if (IS_LEAN && unpacks) continue;
+    GK_ROLLED for (i64 k = shift + start; k < shift + start + depth; ++k, stage += WIDTH, ahead += pace) {
+      GK_UNROLL for (int line = 0; line < FETCHES; ++line) gk_prefetch(ahead + 64 * line);
+      STEP(shift + DEEP(k - shift), gk_load_$R(stage + v * LANES, gk_least(LANES, WIDTH - v * LANES)))
     }
   }
 
@@ -83,20 +120,23 @@ GK_INLINE void run($parameters) {
   const i64 begin = first_tile * ROWS, end = gk_least($rows, last_tile * ROWS);
   const i64 chunks = $taps * $chunks;
   // While one stage is multiplied, the next is fetched, spread evenly over the tiles.
-  const i64 pace = gk_least(64, (WIDTH * sizeof(T) + last_tile - first_tile - 1) / (last_tile - first_tile));
+  const i64 pace = gk_least(64 * FETCHES, (WIDTH * sizeof(W) / PER_ELEMENT - 1) / (last_tile - first_tile) + 1);
+  R* const unpacked = (R*)((char*)scratch + $sums_bytes);
   $find_panel
 
   for (i64 first = 0; first < chunks; first += STAGE) {
     const i64 last = gk_least(chunks, first + STAGE);
     const i64 from = first / $chunks * $depth + first % $chunks * CHUNK;
     const i64 to = last / $chunks * $depth + last % $chunks * CHUNK;
-    const char* ahead = (const char*)(weights + to * WIDTH);
+    R* const stage = IS_LEAN ? unpacked : (R*)weights + from * WIDTH;
+    const char* ahead = (const char*)(weights + to / PER_ELEMENT * WIDTH);
+
     const i64 image[AXES + 1] = {$image};
     i64 next[AXES + 1], rest = begin;
     GK_UNROLL for (int axis = AXES - 1; axis >= 0; rest /= image[axis--]) next[axis] = rest % image[axis];
     for (i64 top = begin, rows; top < end; top += rows, ahead += (to - from) * pace) {
       V* sums = (V*)scratch + (chunks > STAGE ? (top - begin) * VECTORS : 0);
-#define TILE(n) multiply($arguments, rows = n, top, next, batch, panel, first, last, weights + from * WIDTH, ahead, pace, sums)
+#define TILE(n) multiply($arguments, rows = n, top, next, batch, panel, first, last, weights, stage, top == begin, ahead, pace, sums)
       $tile
       if (last < chunks) continue;
 

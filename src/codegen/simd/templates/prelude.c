@@ -105,6 +105,10 @@ GK_MEMORY(u8) GK_MEMORY(u16) GK_MEMORY(u32) GK_MEMORY(u64) GK_MEMORY(f64)
 // NaN if either is.
 #define gk_max(a, b) gk_select(((a) > (b)) | ((a) != (a)), a, b)
 #define gk_min(a, b) gk_select(((a) < (b)) | ((a) != (a)), a, b)
+// Of f32. `b` if either is NaN.
+#ifndef gk_larger
+#define gk_larger(a, b) ({ const vf32 gk_a = a, gk_b = b; gk_select(gk_a > gk_b, gk_a, gk_b); })
+#endif
 // The first `n` lanes of `a`, and the rest of `b`.
 #define gk_first(n, a, b) ((n) == LANES ? (a) : gk_select(gk_lanes(i32) < (i32)(n), a, b))
 
@@ -119,7 +123,24 @@ GK_MEMORY(u8) GK_MEMORY(u16) GK_MEMORY(u32) GK_MEMORY(u64) GK_MEMORY(f64)
 #endif
 
 // gk_add_quads(total, a, b) does the same for four u8 in `a` and four i8 in `b`. It is used only if the
-// device defines it.
+// device defines it. So is gk_add_bf16_pairs, which adds the products of two bf16 to a total of f32.
+
+#ifdef __clang__
+#define gk_shuffle(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define gk_shuffle(a, b, ...) __builtin_shuffle(a, b, (vi32){__VA_ARGS__})
+#endif
+// Of LANES vectors.
+GK_INLINE void gk_transpose(vf32* square) {
+  GK_UNROLL for (int round = 0; round < __builtin_ctz(LANES); ++round) {
+    vf32 zipped[LANES];
+    GK_UNROLL for (int i = 0; i < LANES / 2; ++i) {
+      zipped[2 * i] = gk_shuffle(square[i], square[i + LANES / 2], $zip_low);
+      zipped[2 * i + 1] = gk_shuffle(square[i], square[i + LANES / 2], $zip_high);
+    }
+    GK_UNROLL for (int i = 0; i < LANES; ++i) square[i] = zipped[i];
+  }
+}
 
 // ---- Conversions ----
 
@@ -202,15 +223,21 @@ GK_INLINE vf32 gk_scale_f32(vf32 x, vf32 n) {
 }
 #endif
 
-#ifndef gk_exp_f32
-GK_INLINE vf32 gk_exp_f32(vf32 x) {
-  // Masked scores land here in bulk, and underflowing is slow on some cores.
-  const vi32 matters = ~(x < -104.0f);
-  x = (vf32)((vi32)gk_select(x > 89.0f, gk_splat(f32, 89), x) & matters);
+#ifdef gk_exp_f32
+#define gk_exp_near gk_exp_f32
+#else
+// For x from -104 to 89.
+GK_INLINE vf32 gk_exp_near(vf32 x) {
   const vf32 n = x * 1.44269504f + 0x1.8p23f - 0x1.8p23f;
   const vf32 r = x - n * 0.693359375f + n * 2.12194440e-4f;
   const vf32 p = 0.499999934f + r * (0.166665206f + r * (0.0416683879f + r * (0.00836871545f + r * 0.00138146021f)));
-  return (vf32)((vi32)gk_scale_f32(1.0f + r * (1.0f + r * p), n) & matters);
+  return gk_scale_f32(1.0f + r * (1.0f + r * p), n);
+}
+
+GK_INLINE vf32 gk_exp_f32(vf32 x) {
+  // Masked scores land here in bulk, and underflowing is slow on some cores.
+  const vi32 matters = ~(x < -104.0f);
+  return (vf32)((vi32)gk_exp_near((vf32)((vi32)gk_select(x > 89.0f, gk_splat(f32, 89), x) & matters)) & matters);
 }
 #endif
 

@@ -1,0 +1,206 @@
+#include "codegen/simd/tailored/lean.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "codegen/indexing.h"
+#include "codegen/simd/tailored/define.h"
+#include "ops/check.h"
+#include "ops/elementwise.h"
+#include "ops/movement.h"
+
+namespace graft::simd {
+namespace {
+
+/// Fewer are not worth unpacking in every run.
+constexpr int64_t least_weights = 1 << 14;
+
+struct MatMulOp : LeanMatMul {
+  Types infer(Symbols& symbols, const Type& a, const Type& numbers, const Type& /*zeros*/,
+              const Type& /*scales*/) const {
+    return MatMul::op.infer(symbols, {},
+                            Types{a, {a.dtype, {numbers.dim(0) * per_byte, numbers.dim(1)}}});
+  }
+
+  Value decompose(Value a, Value numbers, Value zeros, Value scales) const {
+    const Size depth = a.dim(-1), columns = numbers.dim(1), blocks = ceil_div(depth, block);
+    if (per_byte == 2) {
+      const Value pairs = unsqueeze(numbers, {1});
+      numbers = reshape(concat({pairs & 15, pairs >> 4}, 1), {depth, columns});
+    }
+    const auto by_row = [&](Value x) {
+      x = broadcast(unsqueeze(broadcast(x, {blocks, columns}), {1}), {blocks, block, columns});
+      return slice(reshape(x, {blocks * block, columns}), 0, 0, depth);
+    };
+    return matmul(a, (cast(numbers, a.dtype()) - by_row(zeros)) * by_row(scales));
+  }
+};
+
+struct ConvOp : Conv {
+  Types infer(Symbols& symbols, const Type& x, const Type& numbers, const Type& /*zeros*/,
+              const Type& /*scales*/) const {
+    return Conv::op.infer(symbols, {strides, dilations, before, after, groups},
+                          Types{x, {x.dtype, numbers.shape}});
+  }
+
+  Value decompose(Value x, Value numbers, Value zeros, Value scales) const {
+    const auto by_filter = [&](Value list) {
+      Shape shape(numbers.rank(), 1);
+      shape[0] = list.type().count();
+      return reshape(list, shape);
+    };
+    return conv(x, (cast(numbers, x.dtype()) - by_filter(zeros)) * by_filter(scales), *this);
+  }
+};
+
+/// An element of a value, in terms of loop variables.
+struct Element {
+  Value value;
+  Index index;
+
+  /// The same element, in the value that this one is a view of.
+  Element unviewed() const {
+    if (!is_view(value.node())) return *this;
+    const Index there = value->op->locate ? value->op->locate(value.node(), index)[0].index : index;
+    return Element{value->operands[0], there}.unviewed();
+  }
+  Element operand(size_t i) const {
+    const Value x = value->operands[i];
+    return Element{x, broadcast_index(x.shape(), index)}.unviewed();
+  }
+  Size offset() const { return flatten(index, value.shape()); }
+};
+
+/// The tensor that holds at `variables` what `base` holds at `offset`. It has size 1 along those
+/// that do not matter. Null unless slicing and transposing give it.
+Value view_at(Value base, Size offset, const Index& variables, Shape shape) {
+  Ints strides, order;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    const std::optional<Size> stride = stride_along(offset, variables[axis]);
+    if (!stride || !stride->is_constant() || stride->constant() < 0) return {};
+    strides.push_back(stride->constant());
+    offset = offset - *stride * variables[axis];
+    *stride == 0 ? void(shape[axis] = 1) : order.push_back(static_cast<int64_t>(axis));
+  }
+  if (!offset.is_constant()) return {};
+  std::ranges::sort(order, std::greater(), [&](int64_t axis) { return strides[axis]; });
+
+  Shape whole, part;
+  int64_t span = base.type().count().constant();
+  for (const int64_t axis : order) {
+    if (span % strides[axis] != 0) return {};
+    whole.emplace_back(span / strides[axis]);
+    part.push_back(shape[axis]);
+    span = strides[axis];
+  }
+  whole.emplace_back(span);
+  part.emplace_back(1);
+  const Shape starts = unflatten(offset, whole);
+  for (size_t i = 0; i < whole.size(); ++i)
+    if (starts[i].constant() + part[i].constant() > whole[i].constant()) return {};
+  const Value sliced = slice(reshape(base, whole), starts, part, Ints(whole.size(), 1));
+
+  Ints back(order.size());
+  std::iota(back.begin(), back.end(), 0);
+  std::ranges::sort(back, {}, [&](int64_t i) { return order[i]; });
+  return reshape(transpose(squeeze(sliced, {-1}), back), shape);
+}
+
+/// One weight, as `(number - zero) * scales...`.
+struct Weight {
+  Element number;
+  std::optional<Element> zero;
+  std::vector<Element> scales;
+};
+
+std::optional<Weight> take_apart(Value weights, const Index& index) {
+  Weight parts{Element{weights, index}.unviewed()};
+  Element& rest = parts.number;
+  for (; rest.value->is(op::mul); rest = rest.operand(0)) parts.scales.push_back(rest.operand(1));
+  if (rest.value->is(op::sub)) parts.zero = rest.operand(1), rest = rest.operand(0);
+  if (!rest.value->is(op::cast)) return std::nullopt;
+  rest = rest.operand(0);
+  const DType dtype = rest.value.dtype();
+  return is_half(dtype) || dtype == DType::u8 || dtype == DType::i8 ? std::optional(parts)
+                                                                    : std::nullopt;
+}
+
+/// Zeros and scales as [blocks, columns], if they vary along no other variables than these two.
+Values parameters_of(const Weight& weight, const Index& variables, const Shape& shape) {
+  Graph& graph = weight.number.value.graph();
+  const auto table = [&](const Element& each) {
+    const Value found = view_at(each.value, each.offset(), variables, shape);
+    return found && found.type().count() == 1 ? reshape(found, {}) : found;
+  };
+  const Value zeros = weight.zero ? table(*weight.zero) : scalar(graph, DType::f32, 0);
+  Value scales;
+  for (const Element& each : weight.scales) {
+    const Value factor = table(each);
+    if (!factor) return {};
+    scales = scales ? scales * factor : factor;
+  }
+  return zeros ? Values{zeros, scales ? scales : scalar(graph, DType::f32, 1)} : Values();
+}
+
+/// The bytes of weights that are `(bytes[..., None] >> [0, 4]) & 15`, with the pairs along the
+/// rows.
+Value packed_nibbles(Value weights) {
+  const Shape shape = {floor_div(weights.dim(0), 2), weights.dim(1)};
+  if (shape[0] * 2 != weights.dim(0)) return {};
+  const Index pair = loop_index(shape);
+  const Size odd = Size::index("odd", 2);
+  const Element number = take_apart(weights, {pair[0] * 2 + odd, pair[1]}).value().number;
+  if (number.value.dtype() != DType::u8 || !number.value->is(op::bit_and) ||
+      known_scalar(number.value->operands[1]) != 15)
+    return {};
+  const Element shifted = number.operand(0);
+  if (!shifted.value->is(op::shift_right)) return {};
+  const Element byte = shifted.operand(0), amount = shifted.operand(1);
+  const Tensor* amounts = constant_of(amount.value);
+  if (amounts == nullptr || amount.offset() != odd || integers(*amounts) != Ints{0, 4}) return {};
+  const Value bytes = view_at(byte.value, byte.offset(), pair, shape);
+  return bytes && bytes.shape() == shape ? bytes : Value();
+}
+
+Value as_matmul(Value a, Value weights, Value numbers) {
+  const int64_t depth = weights.dim(0).constant();
+  for (const int64_t block : Ints{depth, 1024, 512, 256, 128, 64, 32, 16, 8}) {
+    const Shape shape = {ceil_div(depth, block), weights.dim(1)};
+    const Index at = loop_index(shape);
+    const Index index = {at[0] * block + Size::index("within", block), at[1]};
+    const Values parameters = parameters_of(take_apart(weights, index).value(), at, shape);
+    if (parameters.empty()) continue;
+    const Value bytes = packed_nibbles(weights);
+    return apply_op(LeanMatMul::op, {a, bytes ? bytes : numbers, parameters[0], parameters[1]},
+                    {block, int64_t{bytes ? 2 : 1}});
+  }
+  return {};
+}
+
+}  // namespace
+
+const Op LeanMatMul::op =
+    define_tailored<MatMulOp>("lean_matmul", Op::Kind::composite, "block", "per_byte");
+const Op lean_conv = define_tailored<ConvOp>("lean_conv", Op::Kind::composite, "strides",
+                                             "dilations", "before", "after", "groups");
+
+Value lean_product(const Node& product, const Values& operands) {
+  const Value weights = operands[1];
+  const bool is_matmul = product.is(MatMul::op);
+  if (weights.dtype() != DType::f32 || weights.type().count().constant() < least_weights ||
+      (is_matmul ? weights.rank() != 2 : !product.is(Conv::op) || product.as<Conv>().groups != 1))
+    return {};
+  const Index index = loop_index(weights.shape());
+  const std::optional<Weight> weight = take_apart(weights, index);
+  if (!weight) return {};
+  const Element& number = weight->number;
+  const Value numbers = view_at(number.value, number.offset(), index, weights.shape());
+  if (!numbers || numbers.shape() != weights.shape()) return {};
+  if (is_matmul) return as_matmul(operands[0], weights, numbers);
+
+  const Values parameters = parameters_of(*weight, {0, index[0]}, {1, weights.dim(0)});
+  if (parameters.empty()) return {};
+  return apply_op(lean_conv, {operands[0], numbers, parameters[0], parameters[1]}, product.attrs);
+}
+
+}  // namespace graft::simd
