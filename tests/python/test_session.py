@@ -27,6 +27,7 @@ TWO_OUTPUTS = onnx_bytes(
     "g (float[n, 4] x) => (float[n, 4] negated, float[n, 4] doubled) "
     "{ negated = Neg(x) doubled = Add(x, x) }"
 )
+from onnx_models import model_of
 
 
 class Producer:
@@ -216,3 +217,16 @@ def test_errors_cross_processes_and_sessions_do_not():
         pickle.dumps(graft.Session(CLASSIFIER))
     copy = pickle.loads(pickle.dumps(caught.value))
     assert (type(copy), str(copy)) == (graft.Error, str(caught.value))
+
+
+def test_a_large_output_is_reused_only_once_it_is_let_go():
+    x = np.arange(1 << 16, dtype=np.float32)
+    session = graft.Session(model_of("y = Neg(x)", {"x": x}).SerializeToString())
+    (kept,) = session.run(None, {"x": x})
+    (dropped,) = session.run(None, {"x": x + 1})
+    address = dropped.ctypes.data
+    del dropped
+    (last,) = session.run(None, {"x": x + 2})
+    del session
+    assert last.ctypes.data == address
+    np.testing.assert_array_equal([kept, last], [-x, -x - 2])

@@ -278,17 +278,17 @@ Kernel generate_contraction(const Region& region, const Target& target) {
                    factors.sums("sums[(row - top) * VECTORS + v]"));
 
   const int64_t row_bytes = t.vectors * target.lanes * bulk(factors.left()) * 4;
-  const bool unpacks = is_half(factors.right()) || factors.right() != factors.left();
+  // Where the rows vary, the tallest tile is spared a second form.
+  const int64_t few = !is_matmul(node) ? 0 : p.rows.is_constant() ? t.rows : t.rows - 1;
+  const bool unpacks = (is_half(factors.right()) || factors.right() != factors.left()) &&
+                       !(few - p.rows).never_negative();
   holes.insert({{"tile_rows", t.rows},
                 {"vectors", t.vectors},
                 {"width", width},
                 {"chunk", t.chunk},
                 {"stage", t.stage},
                 {"fetches", t.fetches},
-                // Where the rows vary, the tallest tile is spared a second form.
-                {"few", !is_matmul(node)       ? 0
-                        : p.rows.is_constant() ? t.rows
-                                               : t.rows - 1},
+                {"few", few},
                 {"sums_bytes", most_band_rows * row_bytes},
                 {"chunks", out.invariant(t.chunks)},
                 {"depth", out.invariant(p.depth)},

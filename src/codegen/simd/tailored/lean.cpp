@@ -125,17 +125,24 @@ std::optional<Weight> take_apart(Value weights, const Index& index) {
                                                                     : std::nullopt;
 }
 
-/// Zeros and scales as [blocks, columns], if they vary along no other variables than these two.
+/// Null unless the element varies along no other variables than these. A cast may hide a view.
+Value table_of(const Element& element, const Index& variables, const Shape& shape) {
+  if (element.value->is(op::cast)) {
+    const Value narrow = table_of(element.operand(0), variables, shape);
+    return narrow ? cast(narrow, element.value.dtype()) : narrow;
+  }
+  const Value table = view_at(element.value, element.offset(), variables, shape);
+  return table && table.type().count() == 1 ? reshape(table, {}) : table;
+}
+
+/// Zeros and scales as [blocks, columns]. Empty if they vary within a block.
 Values parameters_of(const Weight& weight, const Index& variables, const Shape& shape) {
   Graph& graph = weight.number.value.graph();
-  const auto table = [&](const Element& each) {
-    const Value found = view_at(each.value, each.offset(), variables, shape);
-    return found && found.type().count() == 1 ? reshape(found, {}) : found;
-  };
-  const Value zeros = weight.zero ? table(*weight.zero) : scalar(graph, DType::f32, 0);
+  const Value zeros =
+      weight.zero ? table_of(*weight.zero, variables, shape) : scalar(graph, DType::f32, 0);
   Value scales;
   for (const Element& each : weight.scales) {
-    const Value factor = table(each);
+    const Value factor = table_of(each, variables, shape);
     if (!factor) return {};
     scales = scales ? scales * factor : factor;
   }
