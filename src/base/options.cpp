@@ -104,6 +104,9 @@ const std::vector<OptionSpec>& option_table() {
        "An Ascend file that changes the lists of a mixed mode."},
       {"customize_dtypes", path, "", {},
        "An Ascend file that gives op types and nodes their types."},
+      {"winograd", choice, "on", {"on", "off"},
+       "Whether 3x3 convolutions may use Winograd's method, which is faster, but lets a huge value "
+       "spoil its neighbours."},
       {"provider", choice, "auto", {"auto", "generated", "library", "graph"},
        "The kind of provider to try first. `auto` takes the cheapest for each op."},
       {"provider_ops", list, "", {},
@@ -187,6 +190,7 @@ Settings::Settings(const Options& options) : chosen_(options.given_) {
   precision_ops = items_of(get("precision_ops"));
   modify_mixlist = expand_home(get("modify_mixlist"));
   customize_dtypes = expand_home(get("customize_dtypes"));
+  winograd = get("winograd") == "on";
   provider = get("provider");
   for (const std::string& item : items_of(get("provider_ops"))) {
     provider_ops.push_back(op_and_kind(item, get("provider")));

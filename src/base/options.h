@@ -45,6 +45,7 @@ class Settings {
   std::string precision;
   std::vector<std::string> precision_ops;
   std::string modify_mixlist, customize_dtypes;
+  bool winograd = true;
   std::string provider;
   /// Op types and nodes, each with the kind of provider that it should have.
   std::vector<std::pair<std::string, std::string>> provider_ops;

@@ -58,7 +58,7 @@ std::shared_ptr<const Program> Compiler::compile(const Graph& imported) {
     placer_.forget();
     Precision precision(policy_, placer_, wishes_);
     Graph graph = precision.narrow(rewrite(precision.widen(raised), simplifications_));
-    Placed placed = place(tailor(std::move(graph), placer_, wishes_), placer_, wishes_);
+    Placed placed = place(tailor(std::move(graph), placer_, wishes_, settings_), placer_, wishes_);
     placed = place(rewrite(placed.graph, simplifications_), placer_, wishes_);
     if (settings_.fallback != "error")
       if (auto exiles = find_small_islands(placed, placer_); !exiles.empty())

@@ -8,18 +8,31 @@
 
 namespace graft {
 
-Graph tailor(Graph graph, Placer& placer, const Wishes& wishes) {
+namespace {
+
+/// Null unless it generates kernels. Integers that do not fill their packs have no provider yet:
+/// they would be decomposed.
+const Provider* generator_for(const Choice& choice, const Device& device) {
+  if (choice.exile != Exile::none) return nullptr;
+  if (choice.provider != nullptr) return choice.provider->fuses() ? choice.provider : nullptr;
+  const auto found = std::ranges::find_if(device.providers(), &Provider::fuses);
+  return found != device.providers().end() ? found->get() : nullptr;
+}
+
+}  // namespace
+
+Graph tailor(Graph graph, Placer& placer, const Wishes& wishes, const Settings& settings) {
   if (std::ranges::none_of(graph.nodes(), simd::may_tailor)) return graph;
   std::vector<Known> known, new_known;
   judge_new_nodes(graph, known);
   Rebuild pass(graph);
   return pass.run([&](const Node& node) -> Values {
     if (!simd::may_tailor(node) || known[node.id] != Known::at_run_time) return pass.copy(node);
-    const Choice& choice = placer.choose(node, known, wishes.of(node));
-    const simd::Target* target = choice.provider != nullptr ? choice.provider->target() : nullptr;
-    if (target == nullptr || choice.exile != Exile::none) return pass.copy(node);
+    const Provider* provider =
+        generator_for(placer.choose(node, known, wishes.of(node)), placer.requested());
+    if (provider == nullptr) return pass.copy(node);
     const size_t first = pass.graph().nodes().size();
-    const Value restated = simd::tailor(node, pass.operands(node), known, *target);
+    const Value restated = simd::tailor(node, pass.operands(node), known, *provider->target(), settings.winograd);
     if (!restated) return pass.copy(node);
     // Such a kernel may have failed to compile.
     judge_new_nodes(pass.graph(), new_known);
@@ -27,7 +40,7 @@ Graph tailor(Graph graph, Placer& placer, const Wishes& wishes) {
       if (const Node& added = pass.graph().nodes()[i];
           is_anchor(added) && new_known[added.id] == Known::at_run_time &&
           std::holds_alternative<Refusal>(
-              placer.ask(*choice.provider, region_of(added, new_known))))
+              placer.ask(*provider, region_of(added, new_known))))
         return pass.copy(node);
     return {restated};
   });

@@ -6,6 +6,6 @@
 namespace graft {
 
 /// Only nodes that the requested device would give to a `generated` provider change.
-Graph tailor(Graph graph, Placer& placer, const Wishes& wishes);
+Graph tailor(Graph graph, Placer& placer, const Wishes& wishes, const Settings& settings);
 
 }  // namespace graft

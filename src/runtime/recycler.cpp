@@ -30,7 +30,9 @@ Tensor Recycler::tensor(DType dtype, Ints shape) {
 void Recycler::expect(const std::vector<Tensor>& outputs) {
   int64_t bytes = 0;
   for (const Tensor& output : outputs) bytes += static_cast<int64_t>(output.bytes());
+  const std::lock_guard lock(mutex_);
   most_ = with_room(with_room(bytes));
+  trim();
 }
 
 Recycler::Block Recycler::take(int64_t bytes) {
@@ -52,6 +54,10 @@ Recycler::Block Recycler::take(int64_t bytes) {
 void Recycler::give_back(Block block) {
   const std::lock_guard lock(mutex_);
   kept_ += spare_.emplace_back(std::move(block)).bytes;
+  trim();
+}
+
+void Recycler::trim() {
   for (; kept_ > most_; spare_.pop_front()) kept_ -= spare_.front().bytes;
 }
 

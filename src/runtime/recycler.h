@@ -2,7 +2,6 @@
 // blocks that a caller lets go of serve the next run.
 #pragma once
 
-#include <atomic>
 #include <list>
 #include <memory>
 
@@ -26,11 +25,11 @@ class Recycler : public std::enable_shared_from_this<Recycler> {
 
   Block take(int64_t bytes);
   void give_back(Block block);
+  void trim();
 
   ForkSafeMutex mutex_;
   std::list<Block> spare_;  ///< The oldest first.
-  int64_t kept_ = 0;
-  std::atomic<int64_t> most_ = 0;
+  int64_t kept_ = 0, most_ = 0;
 };
 
 }  // namespace graft

@@ -155,6 +155,23 @@ TEST_P(Kernels, WinogradIsChosenAndSpreadsNoInfinity) {
   }
 }
 
+TEST_P(Kernels, WithoutWinogradAnOutlierSpoilsNothing) {
+  Graph graph;
+  std::mt19937 random(1);
+  const Value w = graph.constant(seeded_tensor(DType::f32, {64, 64, 3, 3}, random));
+  const Value x = graph.input("x", {DType::f32, {1, 64, 24, 24}});
+  const Value y = conv(x, w, {{1, 1}, {1, 1}, {1, 1}, {1, 1}, 1});
+  graph.outputs = {{"y", y}};
+  const Tensors inputs = seeded_inputs(graph, {}, 1);
+  static_cast<float*>(inputs[0].data())[24 + 1] = 1e9F;
+  Settings direct = target();
+  direct.winograd = false;
+  const auto beside = [&](const Settings& how) {
+    return elements<double>(Compiled(graph, how).run(inputs)[0])[3];
+  };
+  EXPECT_EQ(beside(direct), beside(settings({{"device", "ref"}})));
+}
+
 TEST_P(Kernels, TransposedConvolution) {
   check(
       {conv_transpose(input({1, 24, varying(13)}), input({24, 16, 16}), {{8}, {1}, {4}, {4}, 1})});
@@ -183,7 +200,7 @@ TEST_P(Kernels, QuantisedProductsMultiplyIntegers) {
     const Value wide = cast(bytes * 85, DType::f32);
     return (zero == 0 ? wide : wide - zero) * scale;
   };
-  const Conv padded{{2, 1}, {1, 1}, {1, 1}, {1, 0}, 1};
+  const Conv padded{{2, 1}, {1, 1}, {1, 1}, {1, 0}, 1}, unpadded{{1, 1}, {1, 1}, {0, 0}, {0, 0}, 1};
   for (const auto& [dtype, zero, their_dtype, their_zero] :
        {std::tuple(DType::u8, 0, DType::i8, 0), std::tuple(DType::i8, -100, DType::u8, 128),
         std::tuple(DType::u8, 255, DType::u8, 3)}) {
@@ -192,6 +209,8 @@ TEST_P(Kernels, QuantisedProductsMultiplyIntegers) {
                 rows = weights({70, 72}, their_dtype);
     const Values products = {conv(real(input({2, 16, varying(9), 8}, dtype), zero, step),
                                   real(filters, their_zero, weights({35, 1, 1, 1})), padded),
+                             conv(real(input({1, 16, 5, 8}, dtype), zero, step),
+                                  real(filters, their_zero, weights({35, 1, 1, 1})), unpadded),
                              matmul(real(input({varying(13), 72}, dtype), zero, step),
                                     swap_axes(real(rows, their_zero, weights({70, 1})), 0, 1))};
     for (const Value product : products)

@@ -89,9 +89,7 @@ Holes Factors::holes(Emitter& out, const Size& columns) const {
           {"widened", from_stored(left(), "stored")},
           {"unpack", unpack(out, columns)},
           {"add_product", add_product()},
-          {"fill", fill == 0 ? "0"
-                             : sformat("[0 ... {}] = (T){}", floor_div(depth_of(product_), pack_),
-                                       fill * 0x01010101)}};
+          {"fill", fill == 0 ? "0" : sformat("[0 ... PADDING - 1] = (T){}", fill * 0x01010101)}};
 }
 
 }  // namespace graft::simd

@@ -16,9 +16,11 @@ struct Target {
   int64_t cache_bytes = 1 << 18;
   std::string prelude;
 
+  bool multiplies_bytes() const { return overrides("gk_add_quads"); }
+  bool multiplies_i16() const { return overrides("gk_add_pairs"); }
+  bool multiplies_bf16() const { return overrides("gk_add_bf16_pairs"); }
   /// A device that defines a primitive is taken to have an instruction for it.
   bool overrides(std::string_view primitive) const;
-  bool multiplies_bf16() const { return overrides("gk_add_bf16_pairs"); }
 };
 
 /// Why there is no kernel for this node; empty if there is one.
@@ -30,7 +32,7 @@ bool may_tailor(const Node& node);
 /// The node's result from other `operands`, by tailored ops. Null if those would be no faster.
 /// `known` is of the node's graph.
 Value tailor(const Node& node, const Values& operands, const std::vector<Known>& known,
-             const Target& target);
+             const Target& target, bool allows_winograd);
 
 struct Kernel {
   /// It depends on no hint, so it serves every size that passes the guards.

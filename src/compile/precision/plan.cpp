@@ -37,6 +37,12 @@ Plan plan_for(const Node& node, DType result, Choose dtype_of) {
   return plan;
 }
 
+/// Weights that were stored in halves or bytes would only grow by being rounded.
+bool is_stored_wide(Value weights) {
+  const std::vector<Tensor> parts = ingredients({weights});
+  return !parts.empty() && bits(std::ranges::max(parts, {}, &Tensor::count).dtype()) > 16;
+}
+
 std::vector<Known> judge(const Graph& graph) {
   std::vector<Known> known;
   judge_new_nodes(graph, known);
@@ -181,9 +187,10 @@ Widths Planner::widths(const Node& node, const Ruling& ruling) const {
   if (ruling.by == nullptr ? accumulates(node) || !usual_list(node) : ruling.list == List::deny)
     return {Width::wide};
   if (ruling.by == nullptr && is_product(node) && would_emulate(node)) {
-    const bool has_weights =
-        node.is(Op::Kind::contraction) && known_[node.operands[1].id()] != Known::at_run_time;
-    return has_weights ? Widths{Width::lean, Width::wide} : Widths{Width::wide};
+    const Value weights = node.operands[1];
+    const bool shrinks = node.is(Op::Kind::contraction) &&
+                         known_[weights.id()] != Known::at_run_time && is_stored_wide(weights);
+    return shrinks ? Widths{Width::lean, Width::wide} : Widths{Width::wide};
   }
   Widths list = policy_.mode().widths(ruling.list);
   if (moves(node) && list.front() == Width::wide)

@@ -38,7 +38,7 @@ struct Instruction {
 struct Code {
   struct Declaration {
     std::string_view name;
-    const Tensor* weight = nullptr;
+    const TensorProto* weight = nullptr;
     size_t first = 0, last = 0;  ///< The positions at which it has to be kept.
   };
 

@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "import/onnx/arrange.h"
 #include "import/onnx/lower.h"
+#include "import/onnx/nibbles.h"
 #include "import/onnx/tensors.h"
 #include "import/onnx/translate.h"
 #include "import/onnx/translators.h"
@@ -65,7 +66,8 @@ void check_ops(const ModelProto& model, std::span<const std::pair<GraphProto*, i
 }
 
 void read_tensor(TensorProto& proto, const Origin& place, Weights& weights) try {
-  proto.tensor = weights.read(proto.stored);
+  const bool is_packed = place.op == "initializer" && has_nibbles(proto.stored);
+  proto.tensor = is_packed ? weights.read(as_bytes(proto.stored)) : weights.read(proto.stored);
   proto.stored.integers = Ints();
 } catch (const Error& error) {
   throw error.at(place.str());

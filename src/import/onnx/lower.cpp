@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "import/onnx/nibbles.h"
 #include "import/onnx/translators.h"
 
 namespace graft::onnx {
@@ -13,7 +14,7 @@ using Kind = Instruction::Kind;
 /// A few functions that each call the next twice would otherwise fill any memory.
 constexpr size_t most_inlined = 500'000;
 
-Variable declare(Code& code, std::string_view name, const Tensor* weight = nullptr) {
+Variable declare(Code& code, std::string_view name, const TensorProto* weight = nullptr) {
   code.variables.push_back({name, weight});
   return static_cast<Variable>(code.variables.size()) - 1;
 }
@@ -65,10 +66,10 @@ class Lowering {
           bad_input("its body takes {} inputs, but gets {}", graph.inputs.size(), inputs.size()));
     for (size_t i = 0; i < inputs.size(); ++i) names_[graph.inputs[i].port.name] = inputs[i];
     for (const TensorProto& weight : graph.initializers)
-      names_[weight.stored.name] = declare(context.code, weight.stored.name, &weight.tensor);
+      names_[weight.stored.name] = declare(context.code, weight.stored.name, &weight);
     for (const NodeProto& node : graph.nodes) lower(node);
     Variables outputs;
-    for (const ValueInfo& output : graph.outputs) outputs.push_back(find(output.port.name));
+    for (const ValueInfo& output : graph.outputs) outputs.push_back(find(output.port.name, {}));
     return outputs;
   }
 
@@ -80,6 +81,18 @@ class Lowering {
     if (const auto found = names_.find(name); found != names_.end()) return found->second;
     GRAFT_ASSERT(outer_ != nullptr);
     return outer_->find(name);
+  }
+
+  /// Other ops would give nibbles too, and not the bytes that stand for them.
+  Variable find(std::string_view name, std::string_view reader) const {
+    const Variable variable = find(name);
+    const TensorProto* weight = variable == absent ? nullptr : context.code.variables[variable].weight;
+    if (weight != nullptr && has_nibbles(weight->stored) && reader != "Cast" &&
+        !reader.ends_with("DequantizeLinear"))
+      throw bad_input("'{}' has integers of 4 bits, which only DequantizeLinear and Cast can read",
+                      name)
+          .remedy("use a version of the model in which only the weights have 4 bits");
+    return variable;
   }
 
   std::vector<NamedAttribute> attributes_of(const NodeProto& node) const {
@@ -106,7 +119,7 @@ class Lowering {
       instruction.origin = std::make_shared<const Origin>(Origin{
           node.origin->op, sformat("{}/{}", context.caller->origin->name, node.origin->name)});
     }
-    for (const std::string& name : node.inputs) instruction.inputs.push_back(find(name));
+    for (const std::string& name : node.inputs) instruction.inputs.push_back(find(name, node.origin->op));
     instruction.attributes = attributes_of(node);
 
     const Variables results = add(node, std::move(instruction));

@@ -3,6 +3,7 @@
 
 #include <utility>
 
+#include "import/onnx/nibbles.h"
 #include "import/onnx/translators.h"
 
 namespace graft::onnx {
@@ -67,11 +68,11 @@ Scope::Scope(const Code& code, Graph& graph, State state)
 
 Item Scope::operator[](Variable variable) const {
   if (variable == absent) return {};
-  const Tensor* weight = code.variables[variable].weight;
+  const TensorProto* weight = code.variables[variable].weight;
   if (weight == nullptr) return state_.variables.at(variable);
   // Reports name the user's nodes by the work that they do, and a weight is none.
   const Origins origins = std::exchange(graph.origins, {});
-  const Value value = graph.constant(*weight);
+  const Value value = has_nibbles(weight->stored) ? unpacked(graph, *weight) : graph.constant(weight->tensor);
   graph.origins = origins;
   return value;
 }

@@ -106,12 +106,17 @@ Value view_at(Value base, Size offset, const Index& variables, Shape shape) {
   return reshape(transpose(squeeze(sliced, {-1}), back), shape);
 }
 
-/// One weight, as `(number - zero) * scales...`.
+/// One weight, as `(number - offset - zero) * scales...`.
 struct Weight {
   Element number;
   std::optional<Element> zero;
   std::vector<Element> scales;
+  double offset = 0;
 };
+
+bool is_nibble(Value x) {
+  return x.dtype() == DType::u8 && x->is(op::bit_and) && known_scalar(x->operands[1]) == 15;
+}
 
 std::optional<Weight> take_apart(Value weights, const Index& index) {
   Weight parts{Element{weights, index}.unviewed()};
@@ -120,6 +125,11 @@ std::optional<Weight> take_apart(Value weights, const Index& index) {
   if (rest.value->is(op::sub)) parts.zero = rest.operand(1), rest = rest.operand(0);
   if (!rest.value->is(op::cast)) return std::nullopt;
   rest = rest.operand(0);
+  if (rest.value->is(op::sub) && rest.value.dtype() == DType::i8 &&
+      known_scalar(rest.value->operands[1]) == 8)
+    if (const Element raised = rest.operand(0);
+        raised.value->is(op::cast) && is_nibble(raised.operand(0).value))
+      parts.offset = 8, rest = raised.operand(0);
   const DType dtype = rest.value.dtype();
   return is_half(dtype) || dtype == DType::u8 || dtype == DType::i8 ? std::optional(parts)
                                                                     : std::nullopt;
@@ -146,20 +156,22 @@ Values parameters_of(const Weight& weight, const Index& variables, const Shape& 
     if (!factor) return {};
     scales = scales ? scales * factor : factor;
   }
-  return zeros ? Values{zeros, scales ? scales : scalar(graph, DType::f32, 1)} : Values();
+  if (!zeros) return {};
+  return {weight.offset == 0 ? zeros : zeros + weight.offset,
+          scales ? scales : scalar(graph, DType::f32, 1)};
 }
 
-/// The bytes of weights that are `(bytes[..., None] >> [0, 4]) & 15`, with the pairs along the
-/// rows.
-Value packed_nibbles(Value weights) {
-  const Shape shape = {floor_div(weights.dim(0), 2), weights.dim(1)};
-  if (shape[0] * 2 != weights.dim(0)) return {};
+/// The bytes of weights that are `(bytes[..., None] >> [0, 4]) & 15`, with the pairs along `axis`.
+Value bytes_of_pairs(Value weights, int axis) {
+  Shape shape = weights.shape();
+  shape[axis] = floor_div(shape[axis], 2);
+  if (shape[axis] * 2 != weights.dim(axis)) return {};
   const Index pair = loop_index(shape);
   const Size odd = Size::index("odd", 2);
-  const Element number = take_apart(weights, {pair[0] * 2 + odd, pair[1]}).value().number;
-  if (number.value.dtype() != DType::u8 || !number.value->is(op::bit_and) ||
-      known_scalar(number.value->operands[1]) != 15)
-    return {};
+  Index index = pair;
+  index[axis] = pair[axis] * 2 + odd;
+  const Element number = take_apart(weights, index).value().number;
+  if (!is_nibble(number.value)) return {};
   const Element shifted = number.operand(0);
   if (!shifted.value->is(op::shift_right)) return {};
   const Element byte = shifted.operand(0), amount = shifted.operand(1);
@@ -167,6 +179,18 @@ Value packed_nibbles(Value weights) {
   if (amounts == nullptr || amount.offset() != odd || integers(*amounts) != Ints{0, 4}) return {};
   const Value bytes = view_at(byte.value, byte.offset(), pair, shape);
   return bytes && bytes.shape() == shape ? bytes : Value();
+}
+
+/// With the pairs along the rows, however they were stored.
+Value packed_nibbles(Value weights) {
+  if (const Value bytes = bytes_of_pairs(weights, 0)) return bytes;
+  const Value across = bytes_of_pairs(weights, 1);
+  const Size rows = floor_div(weights.dim(0), 2);
+  if (!across || rows * 2 != weights.dim(0)) return {};
+  const Value even = unsqueeze(slice(across, 0, 0, rows, 2), {2});
+  const Value odd = unsqueeze(slice(across, 0, 1, rows, 2), {2});
+  return reshape(concat({(even & 15) | (odd << 4), (even >> 4) | (odd & 0xf0)}, 2),
+                 {rows, weights.dim(1)});
 }
 
 Value as_matmul(Value a, Value weights, Value numbers) {

@@ -1,5 +1,6 @@
 #include "codegen/simd/tailored/quantised.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "codegen/simd/tailored/bytes.h"
@@ -30,11 +31,21 @@ struct Quantised {
   Value centred() const { return cast(bytes, DType::i16) - cast(zero, DType::i16); }
 };
 
+/// Like `known_scalar`, but for a list of bytes that is too long to have been folded.
+std::optional<double> uniform_number(Value x) {
+  while (x->is(Reshape::op) || x->is(Broadcast::op) || is_widened_byte(x)) x = x->operands[0];
+  const Tensor* tensor = constant_of(x);
+  if (tensor == nullptr || !is_byte(x) || tensor->count() == 0) return known_scalar(x);
+  const Ints numbers = integers(*tensor);
+  return std::ranges::count(numbers, numbers[0]) == std::ssize(numbers) ? std::optional(numbers[0])
+                                                                        : std::nullopt;
+}
+
 /// Null unless it is one number that a byte of this type could hold.
 Value read_zero(Value zero, DType dtype) {
   if (is_widened_byte(zero) && zero.type().count() == 1 && zero->operands[0].dtype() == dtype)
     return cast(reshape(zero->operands[0], {}), DType::i32);
-  const double number = known_scalar(zero).value_or(0.5), least = dtype == DType::u8 ? 0 : -128;
+  const double number = uniform_number(zero).value_or(0.5), least = dtype == DType::u8 ? 0 : -128;
   const bool fits = number >= least && number < least + 256 && number == std::floor(number);
   return fits ? scalar(zero.graph(), DType::i32, number) : Value();
 }
@@ -143,10 +154,10 @@ Value integer_product(const Node& product, const Values& operands, const Target&
   if (!a || !w) return {};
   const Product restated(product, *a, *w);
   if (!restated.is_possible()) return {};
-  const Value sums = target.overrides("gk_add_quads") ? restated.in_bytes() : Value();
+  const Value sums = target.multiplies_bytes() ? restated.in_bytes() : Value();
   if (!is_real) return sums;
   // Without an instruction for pairs, floats are faster.
-  if (!sums && !target.overrides("gk_add_pairs")) return {};
+  if (!sums && !target.multiplies_i16()) return {};
   return restated.scaled(sums ? sums : restated.in_pairs());
 }
 

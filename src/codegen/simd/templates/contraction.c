@@ -19,10 +19,11 @@ enum {
   STAGE = $stage,              // and so many chunks of a panel are used by every row before the next.
   FETCHES = $fetches,
   FEW = $few,  // So few rows only wait for memory, which is fastest when read in several places at once.
-  STREAMS = 12
+  STREAMS = 12,  // With one, a server core reads a tenth slower.
+  PADDING = $padding
 };
 
-static T outside[$padding] = {$fill};
+static T outside[PADDING] = {$fill};
 
 GK_INLINE V add_product(V total, V a, V b) { return $add_product; }
 
