@@ -5,6 +5,7 @@
 #   make test-all  also the slow ones, the sanitizers and many more random graphs
 #   make test-hub  check published models against ONNX Runtime; downloads and exports 5 GB
 #   make bench     compare with ONNX Runtime, OpenVINO and PyTorch; ARGS=--help lists the flags
+#   make bench-torch  compare the backend of torch.compile with Inductor
 #   make lint      check formatting, lint and types
 #   make format    fix formatting
 
@@ -26,7 +27,7 @@ BEYOND_ZOO = $(if $(EXPORTED),build/models/beyond-zoo)
 FORMATTED = $$(grep -rL '[$$]' --include='*.c' src devices bench examples tests; \
                find include src devices python bench examples tests -name '*.cpp' -o -name '*.h')
 
-.PHONY: run build test test-all test-hub bench lint format configure packages test-packages lint-packages
+.PHONY: run build test test-all test-hub bench bench-torch lint format configure packages test-packages lint-packages
 .NOTPARALLEL:
 
 run: build .venv/has-demo
@@ -36,16 +37,18 @@ build: configure
 	@cmake --build build --target product
 	@ln -sf ../../build/bin/graft $(BIN)/graft
 	@ln -sf ../../build/lib/_native.so python/graft/_native.so
-	@for site in .venv/lib/python*/site-packages; do echo "$$PWD/python" > $$site/graft.pth; done
+	@scripts/link-checkout .venv .venv-export
 
-test: build test-packages
+test: .venv-export/has-torch-test build test-packages
 	cmake --build build
 	$(CTEST) build
 	$(BIN)/pytest
+	.venv-export/bin/pytest tests/torch
 
 test-all: test $(EXPORTED)
 	GRAFT_TEST_SEEDS=2000 $(CTEST) build
 	GRAFT_TEST_MODELS=$(MODELS) $(BIN)/pytest -m slow
+	.venv-export/bin/pytest tests/torch -m slow
 	$(CONFIGURE) -B build-sanitize -DGRAFT_SANITIZE=address,undefined -DCMAKE_BUILD_TYPE=None
 	cmake --build build-sanitize
 	$(CTEST) build-sanitize
@@ -58,6 +61,9 @@ test-hub: build .venv/has-test build/hub/exported
 
 bench: build .venv/has-test .venv-export/has-peers $(EXPORTED) $(BEYOND_ZOO)
 	@$(BIN)/python bench/compare.py --models $(MODELS) $(ARGS)
+
+bench-torch: .venv-export/has-export build .venv/has-test
+	@$(BIN)/python bench/pytorch.py $(ARGS)
 
 lint: build lint-packages
 	@echo clang-format; clang-format --dry-run --Werror $(FORMATTED)
@@ -90,6 +96,7 @@ define install
 	@test -x $(1)/bin/pip || $(PYTHON) -m venv $(1)
 	@$(1)/bin/python -m pip install --quiet 'pip>=25.1'
 	@$(1)/bin/python -m pip install --quiet --group $(2)
+	@scripts/link-checkout $(1)
 	@touch $(1)/has-$(2)
 endef
 
@@ -100,11 +107,8 @@ endef
 .venv/old-onnx: | .venv/has-test
 	@$(BIN)/python -m pip install --quiet --no-deps --no-compile --target $@ 'onnx==1.22.*'
 
-.venv-export/has-export: pyproject.toml | packages
-	$(call install,.venv-export,export)
-
-.venv-export/has-peers: pyproject.toml | packages
-	$(call install,.venv-export,peers)
+.venv-export/has-%: pyproject.toml | packages
+	$(call install,.venv-export,$*)
 
 build/hub/exported: bench/hub_models.py | .venv-export/has-export
 	.venv-export/bin/python bench/hub_export.py $(@D)

@@ -16,6 +16,7 @@ class Job:
     sizes: dict[str, int]
     """What the inputs make of the model's named axes."""
     inductor_cache: Path
+    trains: bool = False
 
     @property
     def threads(self) -> int:

@@ -36,8 +36,11 @@ def prepare(engine: str, job: Job) -> Ready:
         return openvino_peer.prepare(job, "f32" if engine == "openvino" else "bf16")
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(job.inductor_cache)
     import torch_peers
+    import torch_training
 
-    return (torch_peers.prepare_eager if engine == "eager" else torch_peers.prepare_compiled)(job)
+    if job.trains:
+        return torch_training.prepare(engine, job)
+    return torch_peers.prepare_eager(job) if engine == "eager" else torch_peers.prepare(engine, job)
 
 
 def peak_bytes() -> int:

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch.fx.experimental.optimization import fuse
 
-from engines import Outputs, read_inputs
+from engines import Outputs
 from job import Job, Ready, Running
 from latency import take_turn
 from recipes import Positional, Recipe, build
@@ -20,8 +20,7 @@ def rebuild(job: Job) -> tuple[Recipe, list[Any]]:
     # The threads are set afterwards, so that batch norm's statistics round as in the export.
     recipe = build(job.model.stem)
     torch.set_num_threads(job.threads)
-    inputs = read_inputs(job.model)
-    return recipe, [torch.from_numpy(inputs[name]) for name in recipe.inputs]
+    return recipe, list(recipe.inputs.values())
 
 
 def has(network: Any, layer: type) -> bool:
@@ -57,19 +56,26 @@ def prepare_eager(job: Job) -> Ready:
     return Ready(VERSION, open_model)
 
 
-def prepare_compiled(job: Job) -> Ready:
+def compiler(engine: str, job: Job) -> Callable[[Any], Any]:
+    """Inductor for "compile", and graft for "backend"."""
+    if engine == "backend":
+        return partial(torch.compile, dynamic=False, backend="graft", options=job.options)
+    from torch._inductor import config as inductor
+
+    inductor.freezing = not job.trains
+    return partial(torch.compile, dynamic=False)
+
+
+def prepare(engine: str, job: Job) -> Ready:
     recipe, inputs = rebuild(job)
-    if has(recipe.network, torch.nn.Conv2d):
-        inputs = channels_last(recipe.network, inputs)
-    # That fused op would hide its products from the compiler, which packs their weights.
-    torch.backends.mha.set_fastpath_enabled(False)
+    if engine == "compile":
+        if has(recipe.network, torch.nn.Conv2d):
+            inputs = channels_last(recipe.network, inputs)
+        # That fused op would hide its products from Inductor, which packs their weights.
+        torch.backends.mha.set_fastpath_enabled(False)
 
     def open_model() -> Running:
-        from torch._inductor import config as inductor
-
-        inductor.freezing = True
-        return Running(
-            inferring(torch.compile(Positional(recipe).eval(), dynamic=False), inputs), to_arrays
-        )
+        fast = compiler(engine, job)(Positional(recipe).eval())
+        return Running(inferring(fast, inputs), to_arrays)
 
     return Ready(VERSION, open_model)

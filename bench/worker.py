@@ -20,6 +20,7 @@ PEER_PACKAGES = {
     "openvino_bf16": "openvino",
     "eager": "torch",
     "compile": "torch",
+    "backend": "torch",
 }
 """What the engines need that run in the peers' Python. The others run in this one."""
 

@@ -6,6 +6,7 @@
 #include <memory>
 #include <vector>
 
+#include "base/hash.h"
 #include "gil.h"
 
 namespace graft {
@@ -33,22 +34,60 @@ nb::capsule holder(const Tensor& tensor) {
   return {new Tensor(tensor), [](void* held) noexcept { delete static_cast<Tensor*>(held); }};
 }
 
-}  // namespace
-
-std::optional<Tensor> borrow(const Session& session, nb::handle array) {
+/// Without a session, only an array on the host is of use.
+std::optional<Tensor> borrow_for(const Session* session, nb::handle array) {
   const auto view = std::make_shared<DenseArray>();
   if (array.is_none() || !nb::try_cast(array, *view, /*convert=*/false)) return std::nullopt;
   for (const auto& [dtype, code] : codes) {
     if (dlpack_type(dtype) != view->dtype()) continue;
     const std::vector<int64_t> shape(view->shape_ptr(), view->shape_ptr() + view->ndim());
-    if (view->device_type() != nb::device::cpu::value)
-      return session.borrow(
+    if (view->device_type() != nb::device::cpu::value) {
+      if (session == nullptr) break;
+      return session->borrow(
           dtype, shape, {view->device_type(), view->device_id(), const_cast<void*>(view->data())},
           view);
+    }
     if (reinterpret_cast<uintptr_t>(view->data()) % view->itemsize() != 0) break;
     return Tensor(dtype, shape, view->data(), view);
   }
   return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<Tensor> borrow(const Session& session, nb::handle array) {
+  return borrow_for(&session, array);
+}
+
+std::optional<Tensor> view_of(nb::handle array) { return borrow_for(nullptr, array); }
+
+nb::object to_capsule(const Tensor& tensor, const std::vector<size_t>& order) {
+  const Tensor host =
+      tensor.resident() == nullptr ? tensor : without_gil([&] { return tensor.to_host(); });
+  std::vector<size_t> shape(order.size());
+  std::vector<int64_t> strides(order.size());
+  int64_t stride = 1;
+  for (size_t i = order.size(); i-- > 0; stride *= std::max<int64_t>(host.shape().at(i), 1)) {
+    shape.at(order[i]) = host.shape().at(i);
+    strides[order[i]] = stride;
+  }
+  return nb::ndarray<>(host.data(), shape.size(), shape.data(), holder(host), strides.data(),
+                       dlpack_type(host.dtype()), nb::device::cpu::value)
+      .cast();
+}
+
+uint64_t sample_hash(const std::vector<Tensor>& tensors) {
+  // Each place is a cache miss, in every call.
+  constexpr size_t places = 1024, run = 64;
+  const size_t each = std::max<size_t>(places / std::max<size_t>(tensors.size(), 1), 2);
+  uint64_t hash = 0;
+  for (const Tensor& tensor : tensors) {
+    const std::string_view bytes(static_cast<const char*>(tensor.data()), tensor.bytes());
+    const size_t step = std::max(run, bytes.size() > run ? (bytes.size() - run) / (each - 1) : 0);
+    for (size_t at = 0; at < bytes.size(); at += step)
+      hash = hash_mix(hash, hash_bytes(bytes.substr(at, run)));
+  }
+  return hash;
 }
 
 nb::object to_numpy(const Tensor& tensor) {

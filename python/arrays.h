@@ -19,4 +19,11 @@ nanobind::object to_numpy(const Tensor& tensor);
 /// A DLPack producer over the tensor's memory, wherever that is.
 nanobind::object to_dlpack(const Tensor& tensor);
 
+/// `borrow`, for the host's memory alone.
+std::optional<Tensor> view_of(nanobind::handle array);
+/// A DLPack capsule of the elements, on the host. Axis `i` of the tensor is its axis `order[i]`.
+nanobind::object to_capsule(const Tensor& tensor, const std::vector<size_t>& order);
+/// Of about 64 KiB of the elements, from all over each tensor.
+uint64_t sample_hash(const std::vector<Tensor>& tensors);
+
 }  // namespace graft

@@ -5,6 +5,8 @@
 #include <nanobind/nanobind.h>
 #include <unistd.h>
 
+#include <functional>
+
 namespace graft {
 
 /// For `nb::call_guard` too.
@@ -30,6 +32,20 @@ template <class Work>
 auto without_gil(Work work) {
   const WithoutGil released;
   return work();
+}
+
+/// For `RunOptions::poll`. Python handles signals on its main thread alone.
+inline std::function<void()> signal_check() {
+  namespace nb = nanobind;
+  static unsigned long main_thread = 0;
+  if (main_thread == 0)
+    main_thread = nb::cast<unsigned long>(
+        nb::module_::import_("threading").attr("main_thread")().attr("ident"));
+  if (PyThread_get_thread_ident() != main_thread) return {};
+  return [] {
+    const nb::gil_scoped_acquire held;
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+  };
 }
 
 }  // namespace graft

@@ -7,6 +7,8 @@
 #include <nanobind/stl/vector.h>
 
 #include "arrays.h"
+#include "builder.h"
+#include "function.h"
 #include "gil.h"
 #include "graft/graft.h"
 
@@ -59,7 +61,11 @@ void bind_tensor(nb::module_& module) {
            [](const Tensor& tensor) {
              return to_numpy(without_gil([&] { return tensor.to_host(); }));
            })
-      .def("dlpack", &to_dlpack);
+      .def("dlpack", &to_dlpack)
+      .def("capsule", &to_capsule);
+  module.def("view", &view_of);
+  module.def("carrier", [](int64_t size) { return Tensor(DType::u8, {size, 0}); });
+  module.def("sample_hash", &sample_hash);
 }
 
 void bind_options(nb::module_& module) {
@@ -97,18 +103,9 @@ Session open_bytes(const nb::bytes& model, const Options& options) {
   return without_gil([&] { return Session(bytes, options); });
 }
 
-/// Python handles signals on its main thread alone.
-unsigned long main_thread = 0;
-
-void check_signals() {
-  const nb::gil_scoped_acquire held;
-  if (PyErr_CheckSignals() != 0) throw nb::python_error();
-}
-
 std::vector<Tensor> run_tensors(const Session& session, const std::map<std::string, Tensor>& inputs,
                                 bool on_device) {
-  RunOptions options{.on_device = on_device};
-  if (PyThread_get_thread_ident() == main_thread) options.poll = check_signals;
+  const RunOptions options{.on_device = on_device, .poll = signal_check()};
   return without_gil([&] { return session.run(inputs, options); });
 }
 
@@ -142,8 +139,6 @@ nb::object explain(const Session& session) {
 }
 
 void bind_session(nb::module_& module) {
-  main_thread = nb::cast<unsigned long>(
-      nb::module_::import_("threading").attr("main_thread")().attr("ident"));
   nb::class_<Session>(module, "Session")
       .def_static("open_file", &open_file)
       .def_static("open_bytes", &open_bytes)
@@ -169,4 +164,6 @@ NB_MODULE(_native, module) {
   graft::bind_tensor(module);
   graft::bind_options(module);
   graft::bind_session(module);
+  graft::bind_builder(module);
+  graft::bind_function(module);
 }

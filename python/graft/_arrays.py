@@ -1,5 +1,6 @@
 """Turning a caller's arrays into tensors, with a copy only if the engine cannot read them as is."""
 
+from collections.abc import Callable
 from typing import Any, Protocol
 
 import numpy as np
@@ -15,12 +16,13 @@ class SupportsDLPack(Protocol):
 
 
 Array = NDArray[Any] | np.generic | SupportsDLPack
+Borrow = Callable[[object], _native.Tensor | None]
 
 
-def to_tensor(session: _native.Session, name: str, value: object) -> _native.Tensor:
+def to_tensor(borrow: Borrow, name: str, value: object) -> _native.Tensor:
     if isinstance(value, Tensor):
         return value._native
-    return session.borrow(value) or _repack(session, name, _to_numpy(name, value))
+    return borrow(value) or _repack(borrow, name, _to_numpy(name, value))
 
 
 def as_parts(value: Array) -> Array:
@@ -63,13 +65,13 @@ def _to_numpy(name: str, value: Any) -> NDArray[Any]:
         ) from refusal
 
 
-def _repack(session: _native.Session, name: str, array: NDArray[Any]) -> _native.Tensor:
+def _repack(borrow: Borrow, name: str, array: NDArray[Any]) -> _native.Tensor:
     # ml_dtypes adds bfloat16 to NumPy, but neither DLPack nor buffers carry it out.
     if array.dtype.name == "bfloat16":
-        return _repack(session, name, array.view(np.uint16)).as_bfloat16()
+        return _repack(borrow, name, array.view(np.uint16)).as_bfloat16()
     if array.dtype.kind in "biuf":
         dense = np.require(array, array.dtype.newbyteorder("="), ["C_CONTIGUOUS", "ALIGNED"])
-        if tensor := session.borrow(dense):
+        if tensor := borrow(dense):
             return tensor
     raise error(
         f"the input '{name}' holds {array.dtype}, which graft has no element type for",

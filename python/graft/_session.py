@@ -2,9 +2,10 @@
 
 import json
 import os
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,9 @@ from graft import _native
 from graft._arrays import Array, as_complex, as_parts, to_tensor, writable_view
 from graft._errors import error, suggest, wrong_type
 from graft._tensor import TYPE_NAMES, Tensor
+
+if TYPE_CHECKING:
+    from torch.export import ExportedProgram
 
 Path = str | os.PathLike[str]
 OptionValue = Path | int | float | Sequence[str] | Mapping[str, str] | None
@@ -34,19 +38,24 @@ class Port:
 class Session:
     """A model on a device. Many threads may run it at once."""
 
+    def __new__(cls, model: object = None, **_: object) -> "Session":
+        return super().__new__(
+            _exported_session() if cls is Session and _is_exported(model) else cls
+        )
+
     def __init__(
         self,
-        model: Path | bytes | bytearray | memoryview,
+        model: "Path | bytes | bytearray | memoryview | ExportedProgram",
         *,
         config: Path | None = None,
         **options: OptionValue,
     ) -> None:
-        """Loads an ONNX file or an AKG `.info` file, or the bytes of one.
+        """Loads an ONNX or AKG `.info` file or its bytes, or a `torch.export` program or `.pt2` file.
 
         `options` are those of `graft options`; None leaves one unset. They beat those in the JSON
         file `config`. A plugin's option has a dot in its name: `**{"cpu.isa": "avx2"}`.
         """
-        settings = _options(config, options)
+        settings = make_options(config, options)
         if isinstance(model, bytes | bytearray | memoryview):
             self._engine = _native.Session.open_bytes(bytes(model), settings)
         else:
@@ -91,7 +100,7 @@ class Session:
 
     def to_device(self, array: Array) -> Tensor:
         """Copies an array to the device once, for many runs."""
-        return Tensor(self._engine.to_device(to_tensor(self._engine, "array", array)))
+        return Tensor(self._engine.to_device(to_tensor(self._engine.borrow, "array", array)))
 
     def explain(self) -> dict[str, Any]:
         """How the last run was carried out: its `steps`, its `fallbacks` and some counts."""
@@ -110,7 +119,9 @@ class Session:
             raise wrong_type("the inputs", feed, 'a dict, as in run(None, {"x": x})')
         if self._complex_inputs:
             feed = {n: as_parts(x) if n in self._complex_inputs else x for n, x in feed.items()}
-        return {_input_name(name): to_tensor(self._engine, name, x) for name, x in feed.items()}
+        return {
+            _input_name(name): to_tensor(self._engine.borrow, name, x) for name, x in feed.items()
+        }
 
     def _write_back(self, feed: Mapping[str, Array], outputs: Sequence[Array]) -> None:
         for name in self._assigned:
@@ -130,6 +141,26 @@ class Session:
         return self._positions[name]
 
 
+def _is_exported(model: object) -> bool:
+    if isinstance(model, str | os.PathLike):
+        return os.fsdecode(model).lower().endswith(".pt2")
+    return isinstance(model, getattr(sys.modules.get("torch.export"), "ExportedProgram", ()))
+
+
+def _exported_session() -> type[Session]:
+    try:
+        from graft._torch.exported import ExportedSession
+    except ModuleNotFoundError as missing:
+        if missing.name != "torch":
+            raise
+        raise error("a .pt2 file needs PyTorch", "pip install torch") from None
+    return ExportedSession
+
+
+def port_type(dtype: str) -> str:
+    return f"tensor({_ONNX_TYPES[dtype]})"
+
+
 def _input_name(name: object) -> str:
     if not isinstance(name, str):
         raise wrong_type("an input's name", name, "a string")
@@ -142,12 +173,12 @@ def _ports(described: "list[_native.Described]") -> list[Port]:
     return [
         Port(name, axes[:-1], "tensor(complex64)")
         if is_complex
-        else Port(name, axes, f"tensor({_ONNX_TYPES[dtype]})")
+        else Port(name, axes, port_type(dtype))
         for name, dtype, axes, is_complex, _ in described
     ]
 
 
-def _options(config: Path | None, values: Mapping[str, object]) -> _native.Options:
+def make_options(config: Path | None, values: Mapping[str, object]) -> _native.Options:
     options = _native.Options()
     if config is not None:
         options.load(_encoded("config", config, "the path of a JSON file"))

@@ -80,6 +80,7 @@ class Fuser {
     }
     if (provider->fuses() && !is_anchor(node) && join(node)) return;
     if (provider->has(GRAFT_TAKES_EPILOGUES) && join_epilogue(node)) return;
+    if (provider->fuses() && node.is(Op::Kind::reduce) && join_sibling(node)) return;
     if (is_anchor(node) || node.is(Op::Kind::reduce) || node.types.size() > 1)
       return start_group(node);
 
@@ -164,11 +165,42 @@ class Fuser {
     for (const Value operand : node.operands)
       if (state(operand).newest == group && state(operand).group != group) return false;
     if (node.is(Op::Kind::reduce)) return join_reduction(group, node);
+    if (is_anchor(*region(group).anchor) && is_only_summed(node)) return false;
     if (node.op->relocate == nullptr && !node.is(op::copy))
       return node.is(Op::Kind::elementwise) && join_elementwise(group, node);
     // With another reader, the elements would be stored twice.
     if (uses_[node.operands[0].id()] > 1) return false;
     extend(group, node, 0, follow(node, state(node.operands[0]).index));
+    return true;
+  }
+
+  /// A product that only a reduction reads, of tensors that are stored in any case, is better left
+  /// to that reduction than stored too.
+  bool is_only_summed(const Node& node) {
+    const State& own = state(node);
+    return node.is(op::mul) && uses_[node.id] == 1 && !own.is_output &&
+           own.reader->is(Op::Kind::reduce) && std::ranges::all_of(node.operands, [&](Value x) {
+             return state(x).group < 0 || uses_[x.id()] > std::ranges::count(node.operands, x);
+           });
+  }
+
+  /// Reductions of one tensor over the same axes share a pass over it.
+  bool join_sibling(const Node& node) {
+    const int group = static_cast<int>(fusion_.groups.size()) - 1;
+    if (group <= newest_of(node) || fusion_.groups[group].provider != state(node).provider)
+      return false;
+    const Region& into = region(group);
+    const Value operand = node.operands[0];
+    const auto is_read_there = [&](Value x) {
+      return x.shape() == into.domain && std::ranges::count(into.inputs, x) > 0;
+    };
+    if (!into.anchor->is(Op::Kind::reduce) || into.nodes.size() >= most_nodes ||
+        operand.shape() != into.domain ||
+        into.anchor->as<Reduce>().axes != node.as<Reduce>().axes ||
+        !(is_read_there(operand) ||
+          (state(operand).floats && std::ranges::any_of(operand->operands, is_read_there))))
+      return false;
+    extend(group, node, Region::no_leader, follow(node, loop_index(into.domain)));
     return true;
   }
 

@@ -13,8 +13,9 @@ namespace {
 /// Null unless it generates kernels. Integers that do not fill their packs have no provider yet:
 /// they would be decomposed.
 const Provider* generator_for(const Choice& choice, const Device& device) {
-  if (choice.exile != Exile::none) return nullptr;
-  if (choice.provider != nullptr) return choice.provider->fuses() ? choice.provider : nullptr;
+  if (choice.provider != nullptr)
+    return choice.exile == Exile::none && choice.provider->fuses() ? choice.provider : nullptr;
+  if (choice.exile == Exile::pinned) return nullptr;
   const auto found = std::ranges::find_if(device.providers(), &Provider::fuses);
   return found != device.providers().end() ? found->get() : nullptr;
 }
@@ -32,15 +33,15 @@ Graph tailor(Graph graph, Placer& placer, const Wishes& wishes, const Settings& 
         generator_for(placer.choose(node, known, wishes.of(node)), placer.requested());
     if (provider == nullptr) return pass.copy(node);
     const size_t first = pass.graph().nodes().size();
-    const Value restated = simd::tailor(node, pass.operands(node), known, *provider->target(), settings.winograd);
+    const Value restated =
+        simd::tailor(node, pass.operands(node), known, *provider->target(), settings.winograd);
     if (!restated) return pass.copy(node);
     // Such a kernel may have failed to compile.
     judge_new_nodes(pass.graph(), new_known);
     for (size_t i = first; i < pass.graph().nodes().size(); ++i)
       if (const Node& added = pass.graph().nodes()[i];
           is_anchor(added) && new_known[added.id] == Known::at_run_time &&
-          std::holds_alternative<Refusal>(
-              placer.ask(*provider, region_of(added, new_known))))
+          std::holds_alternative<Refusal>(placer.ask(*provider, region_of(added, new_known))))
         return pass.copy(node);
     return {restated};
   });

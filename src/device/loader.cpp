@@ -62,7 +62,12 @@ fs::path installed_folder() {
     const bool is_library = std::string_view(engine.dli_fname).find(".so") != std::string::npos;
     std::error_code error;
     const fs::path file = fs::canonical(is_library ? engine.dli_fname : "/proc/self/exe", error);
-    return error ? fs::path() : file.parent_path().parent_path() / GRAFT_PLUGIN_DIR;
+    // The Python module of a wheel lies in the prefix itself.
+    const fs::path beside = file.parent_path() / GRAFT_PLUGIN_DIR;
+    if (error) return fs::path();
+    return file.stem() == "_native" && fs::is_directory(beside, error)
+               ? beside
+               : file.parent_path().parent_path() / GRAFT_PLUGIN_DIR;
   }();
   return folder;
 }

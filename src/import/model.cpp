@@ -22,7 +22,8 @@ constexpr Mistake mistakes[] = {
     {"<!DOCTYPE", "a web page", "download the file itself, not the page that shows it"},
     {"<!doctype", "a web page", "download the file itself, not the page that shows it"},
     {"PK\3\4", "a zip archive",
-     "unpack it; or, if it is a PyTorch checkpoint, export the model with torch.onnx.export"},
+     "unpack it; open a .pt2 file by its path in Python; or, if it is a PyTorch checkpoint, export "
+     "the model with torch.onnx.export"},
     {"\x1f\x8b", "a gzip archive", "unpack it"},
 };
 

@@ -1,3 +1,6 @@
+// An op's fields are filled in one flat list, which here runs on from a base into its heir.
+#pragma GCC diagnostic ignored "-Wmissing-braces"
+
 #include "ops/attention.h"
 
 #include "ops/check.h"
@@ -6,6 +9,7 @@
 #include "ops/elementwise.h"
 #include "ops/movement.h"
 #include "ops/norm.h"
+#include "ops/reduce.h"
 
 namespace graft {
 namespace {
@@ -25,11 +29,39 @@ struct AttentionOp : Attention {
     return MatMul::op.infer(symbols, {}, Types{scores, v})[0];
   }
 
-  Value decompose(Value q, Value k, Value v, Value bias, Value keep) const {
+  Value weights(Value q, Value k, Value bias, Value keep) const {
     const Value products = cast(matmul(q, swap_axes(k, -1, -2)), bias.dtype());
-    const Value weights = softmax(select(keep, products * scale, fill) + bias, -1);
-    return matmul(cast(zero_nan != 0 ? select(is_nan(weights), 0, weights) : weights, v.dtype()),
-                  v);
+    const Value shares = softmax(select(keep, products * scale, fill) + bias, -1);
+    return cast(zero_nan != 0 ? select(is_nan(shares), 0, shares) : shares, q.dtype());
+  }
+
+  Value decompose(Value q, Value k, Value v, Value bias, Value keep) const {
+    return matmul(weights(q, k, bias, keep), v);
+  }
+};
+
+struct AttentionGradient : AttentionOp {
+  static Types infer(Symbols& symbols, const Type& q, const Type& k, const Type& v,
+                     const Type& bias, const Type& keep, const Type& y, const Type& dy) {
+    const Type result = AttentionOp::infer(symbols, q, k, v, bias, keep);
+    for (const Type& operand : {y, dy}) {
+      check::same_dtype(operand, result);
+      check::same_shape(symbols, operand, result);
+    }
+    for (const Type& operand : {q, k, v}) {
+      Type unstretched = result;
+      std::copy_n(operand.shape.end() - 2, 2, unstretched.shape.end() - 2);
+      check::same_shape(symbols, operand, unstretched);
+    }
+    return {q, k, v};
+  }
+
+  Values decompose(Value q, Value k, Value v, Value bias, Value keep, Value y, Value dy) const {
+    const Value shares = weights(q, k, bias, keep);
+    const Value surplus = matmul(dy, swap_axes(v, -1, -2)) - sum(dy * y, {-1});
+    const Value scores = select(keep, shares * surplus * scale, 0);
+    return {matmul(scores, k), matmul(swap_axes(scores, -1, -2), q),
+            matmul(swap_axes(shares, -1, -2), dy)};
   }
 };
 
@@ -37,6 +69,8 @@ struct AttentionOp : Attention {
 
 const Op Attention::op =
     define<AttentionOp>("attention", Op::Kind::composite, "scale", "fill", "zero_nan");
+const Op attention_gradient = define<AttentionGradient>("attention_gradient", Op::Kind::composite,
+                                                        "scale", "fill", "zero_nan");
 
 Value attention(Value q, Value k, Value v, Value bias, Value keep, const Attention& how) {
   return apply_op(Attention::op, {q, k, v, bias, keep}, {how.scale, how.fill, how.zero_nan});

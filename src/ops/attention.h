@@ -16,6 +16,10 @@ struct Attention {
   int64_t zero_nan;
 };
 
+/// For the operands of an attention, its result and that result's gradient: the gradients of q, k
+/// and v, whose leading axes must all be the same.
+extern const Op attention_gradient;
+
 Value attention(Value q, Value k, Value v, Value bias, Value keep, const Attention& how);
 
 }  // namespace graft

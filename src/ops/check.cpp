@@ -45,6 +45,12 @@ Shape broadcast(Symbols& symbols, const Shape& a, const Shape& b) {
   return shape;
 }
 
+void same_shape(Symbols& symbols, const Type& x, const Type& expected) {
+  const auto equal = [&](const Size& a, const Size& b) { return symbols.equal(a, b); };
+  if (!std::ranges::equal(x.shape, expected.shape, equal))
+    throw bad_input("{} should have the shape {}", x, expected.shape);
+}
+
 void stretches_to(Symbols& symbols, const Type& x, const Shape& shape) {
   bool fits = x.shape.size() <= shape.size();
   for (size_t i = 1; fits && i <= x.shape.size(); ++i) {

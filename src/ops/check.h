@@ -17,6 +17,7 @@ void axes_of(const Type& x, const Ints& axes);
 
 /// NumPy's rule, in which only a literal 1 stretches. See `broadcastable` for symbols that are 1.
 Shape broadcast(Symbols& symbols, const Shape& a, const Shape& b);
+void same_shape(Symbols& symbols, const Type& x, const Type& expected);
 /// `x` must stretch to `shape`, and not beyond.
 void stretches_to(Symbols& symbols, const Type& x, const Shape& shape);
 

@@ -82,6 +82,7 @@ struct ConvTransposeOp : ConvTranspose {
 
   /// Moves the phases from the channels into the image.
   Value interleaved(Value y, const Size& channels) const {
+    if (count_of(strides) == 1) return y;
     Shape split = {y.dim(0), groups};
     split.insert(split.end(), strides.begin(), strides.end());
     split.push_back(channels);

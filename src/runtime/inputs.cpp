@@ -36,23 +36,29 @@ void check_fits(const Port& port, const Tensor& tensor) {
       refuse(sformat("give axis {} the size {}", axis, port.shape[axis].size));
 }
 
-}  // namespace
-
-std::vector<Tensor> checked_inputs(const Model& model, const std::map<std::string, Tensor>& given) {
-  const std::vector<Port>& ports = model.inputs;
+void check_names(const std::vector<Port>& ports, const std::map<std::string, Tensor>& given) {
   for (const auto& [name, tensor] : given)
     if (std::ranges::count(ports, name, &Port::name) == 0) {
       std::vector<std::string> names;
       for (const Port& port : ports) names.push_back(port.name);
       throw bad_input("the model has no input '{}'", name).remedy(suggest(name, names));
     }
+}
+
+}  // namespace
+
+std::vector<Tensor> checked_inputs(const Model& model, const std::map<std::string, Tensor>& given) {
+  const std::vector<Port>& ports = model.inputs;
+  if (given.size() > ports.size()) check_names(ports, given);
   std::vector<Tensor> tensors;
   tensors.reserve(ports.size());
   for (const Port& port : ports) {
     const auto found = given.find(port.name);
-    if (found == given.end())
+    if (found == given.end()) {
+      check_names(ports, given);
       throw bad_input("the input '{}' is missing", port.name)
           .remedy(sformat("give it as {}", declared(port)));
+    }
     Tensor tensor = model.adapt(tensors.size(), found->second);
     check_fits(port, tensor);
     const bool aligned =

@@ -8,6 +8,7 @@
 #include "ops/activation.h"
 #include "ops/attention.h"
 #include "ops/contraction.h"
+#include "ops/conv_gradient.h"
 #include "ops/conv_transpose.h"
 #include "ops/gather.h"
 #include "ops/movement.h"
@@ -71,6 +72,13 @@ class Kernels : public testing::TestWithParam<std::pair<std::string, std::string
     for (const Slot& slot : compiled.program->slots)
       if (slot.kind == Slot::Kind::weight) bytes += slot.bytes.constant();
     return bytes;
+  }
+
+  size_t steps_for(const Values& results) {
+    for (const Value result : results) graph_.outputs.push_back({"y", result});
+    const Compiled compiled(graph_, target());
+    graph_.outputs.clear();
+    return compiled.program->steps.size();
   }
 
   bool multiplies_floats(Value result) {
@@ -170,6 +178,49 @@ TEST_P(Kernels, WithoutWinogradAnOutlierSpoilsNothing) {
     return elements<double>(Compiled(graph, how).run(inputs)[0])[3];
   };
   EXPECT_EQ(beside(direct), beside(settings({{"device", "ref"}})));
+}
+
+TEST_P(Kernels, WinogradWithWeightsThatChange) {
+  const Value x = input({8, 32, 24, 24});
+  const Values results = {
+      conv(x, input({48, 32, 3, 3}), {{1, 1}, {1, 1}, {1, 1}, {1, 1}, 1}),
+      conv_transpose(x, input({32, 48, 3, 3}), {{1, 1}, {1, 1}, {1, 1}, {1, 1}, 1})};
+  check(results);
+}
+
+TEST_P(Kernels, WeightGradient) {
+  const auto gradient = [&](int64_t channels, int64_t filters, int64_t taps, int64_t stride) {
+    const Size batch = varying(3);
+    const Shape padding = {taps / 2, taps / 2};
+    return apply_op(
+        ConvWeightGradient::op,
+        {input({batch, channels, 9 * stride, 8 * stride}), input({batch, filters, 9, 8})},
+        {Ints{stride, stride}, Ints{1, 1}, padding, padding, int64_t{1}, Ints{taps, taps}});
+  };
+  check({gradient(35, 70, 3, 1), gradient(3, 64, 7, 2), gradient(150, 5, 1, 2)});
+}
+
+TEST_P(Kernels, AttentionGradient) {
+  for (const auto& [queries, keys] : {std::pair(37, 530), std::pair(3, 20)}) {
+    const Size rows = varying(queries);
+    const Value q = input({2, rows, 40});
+    check(apply_op(q.graph(), attention_gradient,
+                   {q, input({2, keys, 40}), input({2, keys, 9}), input({keys}),
+                    input({rows, keys}, DType::boolean), input({2, rows, 9}), input({2, rows, 9})},
+                   {0.125, -HUGE_VAL, int64_t{1}}));
+  }
+}
+
+TEST_P(Kernels, TransposesInSquares) {
+  check({transpose(input({3, varying(37), 600}) * 2, {0, 2, 1})});
+  check({transpose(input({35, 5, 3, 3}), {1, 2, 3, 0})});
+}
+
+TEST_P(Kernels, ReductionsOfOneTensorShareAPass) {
+  const Value x = input({varying(9), 40});
+  const Values sums = {sum(x, {0}), max(x * input(x.shape()), {0})};
+  EXPECT_EQ(steps_for(sums), 1);
+  check(sums);
 }
 
 TEST_P(Kernels, TransposedConvolution) {

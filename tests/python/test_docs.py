@@ -53,6 +53,8 @@ def test_shell(page, run):
 
 @pages_with("python")
 def test_python(page, run):
+    if page.name == "pytorch.md":
+        pytest.skip("tests/torch runs these, in the environment that has PyTorch")
     run(sys.executable, "-c", "\n".join(blocks(page, "python")))
 
 

@@ -20,7 +20,7 @@ LAYERS = [
     ["src/runtime"],
     ["src/train", "src/cluster", "src/generate"],
     ["src/inspect"],
-    ["src/cli"],
+    ["src/cli", "python"],
 ]
 
 
@@ -47,7 +47,7 @@ def assert_includes_only(folder, allowed):
     ] == []
 
 
-@pytest.mark.parametrize("folder", ["include/graft", *folders_in("src")])
+@pytest.mark.parametrize("folder", ["include/graft", *folders_in("src"), "python"])
 def test_a_layer_includes_only_earlier_ones(folder):
     (rank,) = (rank for rank, row in enumerate(LAYERS) if folder in row)
     assert_includes_only(folder, [earlier for row in LAYERS[:rank] for earlier in row])
@@ -62,6 +62,5 @@ def test_the_abi_stands_alone():
     assert [pair for pair in included_by("include/graft") if pair[0].name == "plugin.h"] == []
 
 
-@pytest.mark.parametrize("folder", ["python", "examples"])
-def test_clients_include_only_the_public_api(folder):
-    assert_includes_only(folder, ["include/graft"])
+def test_examples_include_only_the_public_api():
+    assert_includes_only("examples", ["include/graft"])

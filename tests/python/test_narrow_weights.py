@@ -93,7 +93,7 @@ def test_mixed_precision_does_not_widen_them(name):
 @pytest.mark.parametrize(
     ("depth", "columns", "body"),
     [
-        (33, 40, "y = MatMulInteger(x, w)"),
+        (33, 200, "y = MatMulInteger(x, w)"),
         (32, 5000, "y = MatMulInteger(x, w, zero, zeros)"),
         (
             32,

@@ -230,3 +230,9 @@ def test_a_large_output_is_reused_only_once_it_is_let_go():
     del session
     assert last.ctypes.data == address
     np.testing.assert_array_equal([kept, last], [-x, -x - 2])
+
+
+def test_an_exported_program_without_pytorch_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    with pytest.raises(graft.Error, match="pip install torch"):
+        graft.Session("model.pt2")

@@ -71,6 +71,7 @@ class Loops {
     return (vectors * (work + (out_.scattered() > 0 ? 8 : 0)) + 4) / std::max(length, 1.0) +
            out_.scattered();
   }
+  bool scatters() const { return out_.scattered() > 0; }
   bool is_ideal() const { return cost() < 1 && out_.scattered() == 0 && fills_vectors(); }
 
  private:
@@ -215,6 +216,7 @@ std::vector<Nest> candidates(const Region& region) {
 Kernel generate_loops(const Region& region, const Target& target) {
   Kernel best;
   double least = HUGE_VAL;
+  bool scatters = false;
   for (const Nest& nest : candidates(region)) {
     Loops loops(region, target, nest);
     Kernel kernel = loops.write();
@@ -222,10 +224,11 @@ Kernel generate_loops(const Region& region, const Target& target) {
     if (loops.cost() < 0.8 * least) {
       least = loops.cost();
       best = std::move(kernel);
+      scatters = loops.scatters();
       if (loops.is_ideal()) break;
     }
   }
-  return best;
+  return scatters ? generate_transposing(region, target).value_or(best) : best;
 }
 
 bool is_loop_body(const Node& node) {

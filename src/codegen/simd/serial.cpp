@@ -1,6 +1,8 @@
 // Scan, sort and scatter: tasks share the lines, and work through each in order.
 #include "ops/serial.h"
 
+#include <algorithm>
+
 #include "codegen/simd/anchors.h"
 #include "codegen/simd/emitter.h"
 #include "codegen/simd/scalars.h"
@@ -117,6 +119,14 @@ Kernel generate_scatter(const Region& region, const Target& target) {
   const bool together =
       !lines.are_lone() && product(std::span(indices.shape()).subspan(how.axis + 1)) == 1;
 
+  // An embedding's gradient has only its columns to share out.
+  const Size inner = product(lines.after);
+  const int64_t span =
+      product(lines.before) == 1 && inner.is_constant()
+          ? std::clamp<int64_t>(round_up(ceil_div(inner.constant(), target.workers), 64), 64,
+                                scatter_span)
+          : scatter_span;
+
   Emitter out(region, target, lines.at(lines.position));
   const std::string copy = out.fragment([&] {
     out.across({lines.are_lone() ? lines.position : lines.inner, "active"}, [&] {
@@ -140,7 +150,7 @@ Kernel generate_scatter(const Region& region, const Target& target) {
     });
   });
   return lines.finish(out, scatter_pattern,
-                      {{"span", scatter_span},
+                      {{"span", span},
                        {"lone", lines.are_lone() ? 1 : 0},
                        {"together", together ? "LANES" : "1"},
                        {"updates", out.invariant(updates.dim(how.axis))},

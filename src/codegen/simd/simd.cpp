@@ -11,9 +11,10 @@ constexpr std::string_view prelude =
     ;
 
 const Anchor* anchor_for(const Node& node) {
-  for (const Anchor* anchor : {&attention_anchor, &winograd_anchor, &depthwise_anchor,
-                               &contraction_anchor, &recurrent_anchor, &scan_anchor, &sort_anchor,
-                               &scatter_anchor, &suppress_anchor, &loops_anchor})
+  for (const Anchor* anchor :
+       {&attention_anchor, &winograd_anchor, &depthwise_anchor, &contraction_anchor,
+        &recurrent_anchor, &scan_anchor, &sort_anchor, &scatter_anchor, &suppress_anchor,
+        &attention_gradient_anchor, &weight_gradient_anchor, &loops_anchor})
     if (anchor->takes(node)) return anchor;
   return nullptr;
 }

@@ -152,7 +152,7 @@ Kernel generate_winograd(const Region& region, const Target& target) {
 const Anchor winograd_anchor = {[](const Node& node) { return node.is(WinogradConv::op); },
                                 winograd_terms, generate_winograd};
 
-int64_t best_winograd_tile(const Node& node, const Target& target) {
+int64_t best_winograd_tile(const Node& node, bool has_constant_weights, const Target& target) {
   const auto how = node.as<Conv>();
   const Value w = node.operands[1];
   if (w.rank() != 4 || w.dim(2) != 3 || w.dim(3) != 3 || w.dtype() != DType::f32 ||
@@ -165,15 +165,20 @@ int64_t best_winograd_tile(const Node& node, const Target& target) {
   const auto weights =
       static_cast<double>(9 * channels * ceil_div(shape[1], target.lanes).constant());
   const auto pixels = static_cast<double>((shape[0] * shape[2] * shape[3]).constant());
-  const double direct =
-      weights * std::max(pixels * 7 / 6, fetch_per_lane * target.lanes) / target.workers;
+  // Weights that change are written in every run, which fetches their place and then evicts it.
+  const double writing = has_constant_weights ? 0 : 2 * fetch_per_lane * target.lanes;
+  // A tile of six rows takes seven steps, as in `split_work`.
+  const double direct = weights *
+                        (std::max(pixels * 7 / 6, fetch_per_lane * target.lanes) + writing) /
+                        target.workers;
   // Larger weights and larger errors have to be paid for.
   int64_t best = 0;
   double least = direct;
   for (const int64_t tile : {2, 4}) {
     const Problem p(shape, channels, tile, target);
-    if (const double time = split_work(p, p.tiles.constant(), target).time; time < 0.87 * least)
-      best = tile, least = time;
+    const double time = split_work(p, p.tiles.constant(), target).time +
+                        weights * static_cast<double>(p.points()) / 9 * writing / target.workers;
+    if (time < 0.87 * least) best = tile, least = time;
   }
   return best;
 }

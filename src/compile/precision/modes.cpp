@@ -29,7 +29,8 @@ const Mode modes[] = {
     {{"cube_fp16in_fp32out", "force_fp32"}, DType::f16, {mixed, wide, narrow}, {wide},            {wide}},
 };
 
-const Names products     = {"matmul", "conv", "conv_transpose", "attention", "recurrent"};
+const Names products     = {"matmul", "conv", "conv_transpose", "attention", "recurrent",
+                            "conv_weight_gradient", "attention_gradient"};
 const Names sums         = {"reduce_sum", "reduce_product", "scan", "mean", "average_pool"};
 const Names norms        = {"softmax", "log_softmax", "layer_norm", "rms_norm", "batch_norm"};
 /// Their results leave the range of a half, or need more digits of their operands than it has.

@@ -86,7 +86,8 @@ class Lowering {
   /// Other ops would give nibbles too, and not the bytes that stand for them.
   Variable find(std::string_view name, std::string_view reader) const {
     const Variable variable = find(name);
-    const TensorProto* weight = variable == absent ? nullptr : context.code.variables[variable].weight;
+    const TensorProto* weight =
+        variable == absent ? nullptr : context.code.variables[variable].weight;
     if (weight != nullptr && has_nibbles(weight->stored) && reader != "Cast" &&
         !reader.ends_with("DequantizeLinear"))
       throw bad_input("'{}' has integers of 4 bits, which only DequantizeLinear and Cast can read",
@@ -119,7 +120,8 @@ class Lowering {
       instruction.origin = std::make_shared<const Origin>(Origin{
           node.origin->op, sformat("{}/{}", context.caller->origin->name, node.origin->name)});
     }
-    for (const std::string& name : node.inputs) instruction.inputs.push_back(find(name, node.origin->op));
+    for (const std::string& name : node.inputs)
+      instruction.inputs.push_back(find(name, node.origin->op));
     instruction.attributes = attributes_of(node);
 
     const Variables results = add(node, std::move(instruction));

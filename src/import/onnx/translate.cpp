@@ -72,7 +72,8 @@ Item Scope::operator[](Variable variable) const {
   if (weight == nullptr) return state_.variables.at(variable);
   // Reports name the user's nodes by the work that they do, and a weight is none.
   const Origins origins = std::exchange(graph.origins, {});
-  const Value value = has_nibbles(weight->stored) ? unpacked(graph, *weight) : graph.constant(weight->tensor);
+  const Value value =
+      has_nibbles(weight->stored) ? unpacked(graph, *weight) : graph.constant(weight->tensor);
   graph.origins = origins;
   return value;
 }

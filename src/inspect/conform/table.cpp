@@ -209,6 +209,24 @@ std::vector<Row> composites() {
   };
 }
 
+std::vector<Row> training() {
+  const auto of_weights = [](std::string_view operands, int stride, int groups) {
+    return sformat("conv_weight_gradient({}, {}, groups={}, kernel=[3,3])", operands, window(stride, 1, 1), groups);
+  };
+  return {
+      {"conv_weight_gradient",           of_weights("T[s0,19,s1,s2], small T[s0,35,s1,s2]", 1, 1), {f32, f64}, images},
+      {"conv_weight_gradient.stem",      of_weights("T[s0,3,2*s1,2*s2], small T[s0,8,s1,s2]", 2, 1), usual, images},
+      {"conv_weight_gradient.grouped",   of_weights("T[s0,6,s1,s2], small T[s0,4,s1,s2]", 1, 2), {f32}, images},
+      {"conv_weight_gradient.depthwise", of_weights("T[s0,19,s1,s2], small T[s0,19,s1,s2]", 1, 19), {f32}, images},
+      {"attention_gradient",    "%q, %k, %v = attention_gradient(T[2,3,s0,20], T[2,3,s1,20], T[2,3,s1,9], T[2,1,1,s1], bool[s0,s1], T[2,3,s0,9], T[2,3,s0,9], scale=0.25, fill=-inf, zero_nan=1)", {f32, f64}, heads},
+      {"batch_norm_training",   "%y, %m, %v = batch_norm_training(T[s0,19,s1,s2], T[19], T[19], epsilon=0.1)", usual, images},
+      {"norm_gradient",         "%x, %s, %b = norm_gradient(T[s0,67], T[67], T[s0,1], positive T[s0,1], T[s0,67], axes=[1])", {f32, f64}, rows},
+      {"norm_gradient.batch",   "%x, %s, %b = norm_gradient(T[s0,5,s1,s2], T[1,5,1,1], T[1,5,1,1], positive T[1,5,1,1], T[s0,5,s1,s2], axes=[0,2,3])", {f32}, images},
+      {"max_pool_gradient",     "max_pool_gradient(T[s0,19,2*s1,2*s2], T[s0,19,s1,s2], kernel=[3,3], " + window(2, 1, 1) + ", ceil=0)", usual, images},
+      {"average_pool_gradient", "average_pool_gradient(T[s0,19,s1,s2], T[s0,19,s1,s2], kernel=[3,3], " + window(1, 1, 1) + ", ceil=0, count_padding=0)", usual, images},
+  };
+}
+
 /// What a generator fuses, a library takes as an epilogue, and a graph compiler gets whole.
 std::vector<Row> chains() {
   return {
@@ -233,7 +251,8 @@ std::vector<Row> chains() {
 const std::vector<Row>& op_table() {
   static const std::vector<Row> table = [] {
     std::vector<Row> whole;
-    for (const auto& family : {contractions, elementwise, movement, reductions, composites, chains})
+    for (const auto& family :
+         {contractions, elementwise, movement, reductions, composites, training, chains})
       for (Row& row : family()) whole.push_back(std::move(row));
     return whole;
   }();

@@ -58,6 +58,18 @@ struct WeightsOp {
   }
 };
 
+/// The same as a product, for weights that change.
+Value at_points(Value w, int64_t tile) {
+  std::vector<double> numbers;
+  for (const auto& down : to_points(tile))
+    for (const auto& across : to_points(tile))
+      for (int tap = 0; tap < 9; ++tap) numbers.push_back(down[tap / 3] * across[tap % 3]);
+  const int64_t span = span_of(tile);
+  const Value matrix = w.graph().constant(tensor_of(w.dtype(), {span * span, 9}, numbers));
+  const Value taps = reshape(transpose(w, {1, 2, 3, 0}), {w.dim(1), 9, w.dim(0)});
+  return transpose(reshape(matmul(matrix, taps), {w.dim(1), span, span, w.dim(0)}), {1, 2, 0, 3});
+}
+
 struct ConvOp : WinogradConv {
   Conv direct() const { return {{1, 1}, {1, 1}, before, after, 1}; }
 
@@ -104,9 +116,10 @@ std::vector<double> to_taps(int64_t tile) {
   return matrix;
 }
 
-Value winograd_conv(Value x, Value weights, const Conv& how, int64_t tile) {
-  return apply_op(WinogradConv::op, {x, apply_op(weights_op, {weights}, {tile})},
-                  {how.before, how.after});
+Value winograd_conv(Value x, Value weights, bool are_constant, const Conv& how, int64_t tile) {
+  const Value points =
+      are_constant ? apply_op(weights_op, {weights}, {tile}) : at_points(weights, tile);
+  return apply_op(WinogradConv::op, {x, points}, {how.before, how.after});
 }
 
 }  // namespace graft::simd

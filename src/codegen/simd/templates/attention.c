@@ -143,7 +143,7 @@ GK_INLINE void run($parameters) {
         squares += x * x;
       }
       for (i64 d = 0; d < WIDTH; d += LANES) {
-        const vf32 x = *(vf32*)(memory->values[key - first] + d) = load(values + key * $v_stride, WIDTH, d);
+        const vf32 x = *(vf32*)(memory->values[key - first] + d) = load(values + key * $values_stride, WIDTH, d);
         squares += x * 0;
       }
       key_squares += squares;

@@ -1,0 +1,1 @@
+"""The PyTorch front end. Only `graft.torch_backend` and sessions of exported programs import it."""

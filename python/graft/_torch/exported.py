@@ -1,0 +1,168 @@
+"""A `Session` of a program from `torch.export`."""
+
+import os
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch.export.graph_signature import InputKind, OutputKind
+
+from graft import _native
+from graft._arrays import Array, to_tensor, writable_view
+from graft._errors import error, suggest, wrong_type
+from graft._session import OptionValue, Path, Port, Session, make_options, port_type
+from graft._tensor import Tensor
+from graft._torch.runner import Runner
+from graft._torch.segment import COMPILATIONS
+from graft._torch.strides import lend, to_torch
+from graft._torch.table import DTYPES, example
+from graft._torch.tracing import decompositions
+
+
+def _load(path: Path) -> Any:
+    try:
+        with open(path, "rb") as file:
+            return torch.export.load(file)
+    except OSError as refusal:
+        raise error(
+            f"cannot read '{os.fspath(path)}': {refusal.strerror}", "check the path"
+        ) from None
+    except Exception as refusal:  # It has no exception of its own.
+        raise error(
+            f"{os.fspath(path)}: PyTorch cannot load it: {refusal}",
+            "a file from torch.export.save, of this version of PyTorch or an older one",
+        ) from refusal
+
+
+def _port(name: str, value: Any) -> Port:
+    if not isinstance(value, torch.Tensor):
+        value = torch.tensor({torch.SymInt: 0, torch.SymFloat: 0.0}.get(type(value), value))
+    if value.dtype not in DTYPES:
+        raise error(f"'{name}' holds {value.dtype}, which graft has no type for", "torch.compile")
+    shape = [size if isinstance(size, int) else str(size) for size in value.shape]
+    return Port(name, shape, port_type(DTYPES[value.dtype]))
+
+
+class ExportedSession(Session):
+    def __init__(self, model: Any, *, config: Path | None = None, **options: OptionValue) -> None:
+        program = model if isinstance(model, torch.export.ExportedProgram) else _load(model)
+        program = program.run_decompositions(decompositions())
+        signature, graph = program.graph_signature, program.graph
+        self._stored = {**program.state_dict, **program.constants}
+        self._ranges = {str(size): bounds for size, bounds in program.range_constraints.items()}
+        nodes = graph.find_nodes(op="placeholder")
+        self._arguments = list(zip(signature.input_specs, map(example, nodes), strict=True))
+        self._inputs = {
+            spec.arg.name: _port(spec.arg.name, value)
+            for spec, value in self._arguments
+            if spec.kind is InputKind.USER_INPUT and not hasattr(spec.arg, "value")
+        }
+        self._results = signature.output_specs
+        self._outputs = {
+            i: _port(f"output_{i}" if hasattr(spec.arg, "value") else spec.arg.name, example(node))
+            for i, (spec, node) in enumerate(
+                zip(self._results, graph.output_node().args[0], strict=True)
+            )
+            if spec.kind is OutputKind.USER_OUTPUT and node is not None
+        }
+        self._positions = {port.name: i for i, port in enumerate(self._outputs.values())}
+
+        mutated = {spec.target for spec in self._results if spec.kind is not OutputKind.USER_OUTPUT}
+        for target in mutated & self._stored.keys():
+            self._stored[target] = self._stored[target].detach().clone()
+        weights = [
+            i for i, spec in enumerate(signature.input_specs) if spec.target not in {None, *mutated}
+        ]
+        self._totals = Counter(dict.fromkeys([*COMPILATIONS, "runs"], 0))
+        settings = make_options(config, options)
+        self._runner = Runner(program.graph_module, settings, self._totals, weights=weights)
+
+    def get_inputs(self) -> list[Port]:
+        return list(self._inputs.values())
+
+    def get_outputs(self) -> list[Port]:
+        return list(self._outputs.values())
+
+    def run(
+        self, output_names: Sequence[str] | None, input_feed: Mapping[str, Array]
+    ) -> list[NDArray[Any]]:
+        return [tensor.numpy() for tensor in self._run(output_names, input_feed)]
+
+    def run_on_device(
+        self, output_names: Sequence[str] | None, input_feed: Mapping[str, Array]
+    ) -> list[Tensor]:
+        """The tensors pass through the host's memory."""
+        return [
+            Tensor(self._runner.engine.to_device(x)) for x in self._run(output_names, input_feed)
+        ]
+
+    def to_device(self, array: Array) -> Tensor:
+        return Tensor(self._runner.engine.to_device(to_tensor(_native.view, "array", array)))
+
+    def explain(self) -> dict[str, Any]:
+        return self._runner.explain()
+
+    def stats(self) -> dict[str, int]:
+        return self._runner.engine.stats() | self._totals
+
+    def _run(self, names: Sequence[str] | None, feed: Mapping[str, Array]) -> list[_native.Tensor]:
+        wanted = self._find_outputs(names) if names is not None else []
+        given = self._checked(feed)
+        arguments = [
+            self._stored[spec.target]
+            if spec.target is not None
+            else spec.arg.value
+            if hasattr(spec.arg, "value")
+            else given[spec.arg.name]
+            if isinstance(value, torch.Tensor)
+            else given[spec.arg.name].item()
+            for spec, value in self._arguments
+        ]
+        results = self._runner.run(arguments)
+        self._totals["runs"] += 1
+        # An output may be a view of an input or a weight.
+        own = {x.untyped_storage().data_ptr() for x in arguments if isinstance(x, torch.Tensor)}
+        outputs = [torch.as_tensor(results[position]).detach() for position in self._outputs]
+        outputs = [x.clone() if x.untyped_storage().data_ptr() in own else x for x in outputs]
+        for spec, result in zip(self._results, results, strict=True):
+            if spec.kind is OutputKind.USER_INPUT_MUTATION:
+                if (target := writable_view(feed[spec.target])) is not None:
+                    target[...] = lend(result.contiguous()).numpy()
+            elif spec.kind is not OutputKind.USER_OUTPUT:
+                self._stored[spec.target] = result.clone()
+        return [lend(outputs[i].contiguous()) for i in wanted or range(len(outputs))]
+
+    def _checked(self, feed: Mapping[str, Array]) -> dict[str, Any]:
+        if not isinstance(feed, Mapping):
+            raise wrong_type("the inputs", feed, 'a dict, as in run(None, {"x": x})')
+        for name in feed.keys() - self._inputs.keys():
+            raise error(f"the model has no input '{name}'", suggest(str(name), self._inputs))
+        tensors, sizes = {}, dict[str, int]()
+        for name, port in self._inputs.items():
+            if name not in feed:
+                raise error(f"the input '{name}' is missing", f"give it as {port.type}{port.shape}")
+            value = feed[name]
+            value = value.detach().contiguous() if isinstance(value, torch.Tensor) else value
+            tensor = to_tensor(_native.view, name, np.array(value) if type(value) is int else value)
+            shape, kind = tensor.shape(), port_type(tensor.dtype())
+            if kind != port.type or not self._fits(port, shape, sizes):
+                raise error(
+                    f"the input '{name}' must be {port.type}{port.shape}, but is {kind}{shape}",
+                    "sizes that the `dynamic_shapes` of the export allow",
+                )
+            tensors[name] = to_torch(tensor, tuple(range(len(shape))))
+        return tensors
+
+    def _fits(self, port: Port, shape: list[int], sizes: dict[str, int]) -> bool:
+        def allows(axis: int | str | None, size: int) -> bool:
+            if not isinstance(axis, str):
+                return axis == size
+            bounds = self._ranges.get(axis)
+            # A lower bound of 2 is only tracing's caution.
+            inside = bounds is None or (size <= bounds.upper and not size < bounds.lower > 2)
+            return sizes.setdefault(axis, size) == size and bool(inside)
+
+        return len(shape) == len(port.shape) and all(map(allows, port.shape, shape))

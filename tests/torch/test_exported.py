@@ -1,0 +1,72 @@
+"""Sessions of programs from torch.export."""
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+import graft
+from torch_helpers import assert_close
+
+
+class Counting(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer = nn.Linear(8, 600)
+        self.register_buffer("calls", torch.zeros(()))
+
+    def forward(self, x, total, power):
+        self.calls += 1
+        total += x.sum(0)
+        return {"y": self.layer(x) ** power * self.calls, "same": x}
+
+
+def exported():
+    net, batch = Counting(), torch.export.Dim("batch", max=16)
+    example = (torch.randn(3, 8), torch.zeros(8), 2)
+    return net, torch.export.export(net, example, dynamic_shapes=({0: batch}, None, None))
+
+
+@pytest.mark.parametrize("from_file", [False, True])
+def test_a_program_runs_with_its_state(from_file, tmp_path):
+    net, program = exported()
+    torch.export.save(program, tmp_path / "model.pt2")
+    session = graft.Session(tmp_path / "model.pt2" if from_file else program, fallback="error")
+    assert [(port.name, port.shape[-1]) for port in session.get_inputs()] == [
+        ("x", 8),
+        ("total", 8),
+    ]
+    ours, theirs = np.zeros(8, np.float32), torch.zeros(8)
+    for batch in (3, 7, 1):
+        x = torch.randn(batch, 8)
+        outputs = session.run(None, {"x": x.numpy(), "total": ours})
+        assert not np.shares_memory(outputs[1], x.numpy())
+        with torch.no_grad():
+            assert_close(list(map(torch.from_numpy, [*outputs, ours])), [net(x, theirs, 2), theirs])
+    assert session.stats()["runs"] == 3 and session.stats()["programs"] <= 2
+    assert any("matmul" in step["ops"] for step in session.explain()["steps"])
+    name = session.get_outputs()[0].name
+    (y,) = session.run_on_device([name], {"x": session.to_device(x), "total": theirs})
+    assert y.shape == (1, 600)
+
+
+@pytest.mark.parametrize(
+    ("feed", "message"),
+    [
+        ({"x": np.zeros((2, 8), np.float32)}, "'total' is missing"),
+        ({"xs": 1}, "did you mean 'x'"),
+        ({"x": np.zeros((2, 8))}, "must be tensor.float."),
+        ({"x": np.zeros((17, 8), np.float32)}, "dynamic_shapes"),
+    ],
+)
+def test_bad_inputs(feed, message):
+    with pytest.raises(graft.Error, match=message):
+        graft.Session(exported()[1]).run(None, feed)
+
+
+def test_bad_files(tmp_path):
+    with pytest.raises(graft.Error, match="cannot read"):
+        graft.Session(tmp_path / "model.pt2")
+    (tmp_path / "model.pt2").write_text("no archive")
+    with pytest.raises(graft.Error, match="PyTorch cannot load it"):
+        graft.Session(tmp_path / "model.pt2")
