@@ -87,9 +87,8 @@ def main() -> int:
             all_right &= is_right
         if rows:
             mean = f"{statistics.geometric_mean(ratios):.2f}"
-            print(
-                f"\n### {title}\n\n{table([*rows, {'model': 'geometric mean', 'speed ratio': mean}])}"
-            )
+            rows.append({"model": "geometric mean", "speed ratio": mean})
+            print(f"\n### {title}\n\n{table(rows)}")
     return 0 if all_right else 1
 
 

@@ -50,7 +50,7 @@ class Session:
         config: Path | None = None,
         **options: OptionValue,
     ) -> None:
-        """Loads an ONNX or AKG `.info` file or its bytes, or a `torch.export` program or `.pt2` file.
+        """Loads an ONNX or AKG `.info` file or its bytes, or a `torch.export` program or file.
 
         `options` are those of `graft options`; None leaves one unset. They beat those in the JSON
         file `config`. A plugin's option has a dot in its name: `**{"cpu.isa": "avx2"}`.

@@ -91,7 +91,7 @@ def compile(
 
 def explain() -> dict[str, Any]:
     """As `Session.explain`, for the graph that ran last: forward, backward or for inference."""
-    runner = _last_run and _last_run()
+    runner = _last_run() if _last_run else None
     if runner is None:
         raise error("there is nothing to explain yet", "call the compiled model first")
     return runner.explain()

@@ -74,11 +74,11 @@ class Kernels : public testing::TestWithParam<std::pair<std::string, std::string
     return bytes;
   }
 
-  size_t steps_for(const Values& results) {
+  int64_t kernels_for(const Values& results) {
     for (const Value result : results) graph_.outputs.push_back({"y", result});
     const Compiled compiled(graph_, target());
     graph_.outputs.clear();
-    return compiled.program->steps.size();
+    return std::ranges::count_if(compiled.program->steps, &Step::provider);
   }
 
   bool multiplies_floats(Value result) {
@@ -137,7 +137,7 @@ TEST_P(Kernels, Winograd) {
   auto convolve = [&](Shape image, int64_t filters, int64_t tile, const Shape& before) {
     const Value x = input(std::move(image));
     const Value w = weights({filters, x.dim(1).constant(), 3, 3});
-    return simd::winograd_conv(x, w, {{1, 1}, {1, 1}, before, {1, 1}, 1}, tile);
+    return simd::winograd_conv(x, w, true, {{1, 1}, {1, 1}, before, {1, 1}, 1}, tile);
   };
   check({relu(convolve({1, 19, 13, 22}, 70, 4, {1, 1}) + input({70, 1, 1}))});
   check({convolve({varying(3), 32, 7, 7}, 5, 2, {0, 2})});
@@ -219,7 +219,7 @@ TEST_P(Kernels, TransposesInSquares) {
 TEST_P(Kernels, ReductionsOfOneTensorShareAPass) {
   const Value x = input({varying(9), 40});
   const Values sums = {sum(x, {0}), max(x * input(x.shape()), {0})};
-  EXPECT_EQ(steps_for(sums), 1);
+  EXPECT_EQ(kernels_for(sums), 1);
   check(sums);
 }
 

@@ -21,13 +21,13 @@ from helpers import (
     normal,
     onnx_bytes,
 )
+from onnx_models import model_of
 
 X = normal(6, 4)
 TWO_OUTPUTS = onnx_bytes(
     "g (float[n, 4] x) => (float[n, 4] negated, float[n, 4] doubled) "
     "{ negated = Neg(x) doubled = Add(x, x) }"
 )
-from onnx_models import model_of
 
 
 class Producer:

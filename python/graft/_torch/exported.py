@@ -42,8 +42,8 @@ def _port(name: str, value: Any) -> Port:
         value = torch.tensor({torch.SymInt: 0, torch.SymFloat: 0.0}.get(type(value), value))
     if value.dtype not in DTYPES:
         raise error(f"'{name}' holds {value.dtype}, which graft has no type for", "torch.compile")
-    shape = [size if isinstance(size, int) else str(size) for size in value.shape]
-    return Port(name, shape, port_type(DTYPES[value.dtype]))
+    axes = (size if isinstance(size, int) else str(size) for size in value.shape)
+    return Port(name, list(axes), port_type(DTYPES[value.dtype]))
 
 
 class ExportedSession(Session):

@@ -20,8 +20,8 @@ class Role(Enum):
     OURS = auto()
     FOREIGN = auto()
     FREE = auto()
-    """A view, or arithmetic on sizes. Each side computes it for itself, so what PyTorch gets has the
-    strides and the aliases that it expects."""
+    """A view, or arithmetic on sizes. Each side computes it for itself, so what PyTorch gets has
+    the strides and the aliases that it expects."""
 
 
 @dataclass

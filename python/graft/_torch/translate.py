@@ -108,7 +108,8 @@ def _check(result: Any, expected: Any) -> None:
         for pair in zip(result, expected, strict=True):
             _check(*pair)
     elif isinstance(result, ir.Value) and not _is_data_dependent(expected):
-        if result.shape != (shape := [hint(size) for size in expected.shape]):
+        shape = [hint(size) for size in expected.shape]
+        if result.shape != shape:
             raise Unsupported(f"graft would give the shape {result.shape}, not {shape}")
 
 

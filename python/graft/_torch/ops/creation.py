@@ -14,7 +14,6 @@ op("fill")(lambda c, x, number: ir.full(x.shape, number, c.dtype))
 op("empty_like")(lambda c, x: ir.full(x.shape, 0, c.dtype))
 op("empty", "empty_permuted")(lambda c, shape, *_: ir.full(shape, 0, c.dtype))
 op("prims::iota")(lambda _, count, start, step: ir.iota(count) * step + start)
-op("arange.default")(lambda c, end: arange(c, 0, end))
 
 
 @op("empty_strided")
@@ -24,14 +23,21 @@ def empty_strided(c: Call, shape: list[Size], _strides: list[Size]) -> Value:
     return ir.full(shape, 0, c.dtype)
 
 
+def _counted(positions: Value, start: Operand, step: Operand) -> Value:
+    return ir.each("add", positions * step, start)
+
+
 @op("arange.start", "arange.start_step")
 def arange(c: Call, start: Operand, end: Operand, step: Operand = 1) -> Value:
     if not any(isinstance(x, float | Value) for x in (start, end, step)):
-        return ir.iota(-((start - end) // step)) * step + start
+        return _counted(ir.iota(-((start - end) // step)), start, step)
     if not ir.is_float(c.dtype):
         raise Unsupported("it counts integers from bounds that are none")
     count = math.ceil((end - start) / step)
-    return ir.convert(ir.iota(count), "f64") * step + start
+    return _counted(ir.convert(ir.iota(count), "f64"), start, step)
+
+
+op("arange.default")(lambda c, end: arange(c, 0, end))
 
 
 def uniform(c: Call, shape: list[Size], dtype: str = "f32") -> Value:
@@ -59,13 +65,15 @@ def randn(c: Call, shape: list[Size]) -> Value:
 
 op("rand_like.default")(lambda c, x: rand(c, x.shape))
 op("randn_like.default")(lambda c, x: randn(c, x.shape))
-op("bernoulli.default")(lambda c, chances, generator: bernoulli(c, chances, chances, generator))
 
 
 @op("bernoulli.p", "bernoulli.Tensor")
 def bernoulli(c: Call, x: Value, chance: Operand, generator: object) -> Value:
     _without_generator(generator)
     return uniform(c, x.shape) < ir.convert(chance, "f32")
+
+
+op("bernoulli.default")(lambda c, chances, generator: bernoulli(c, chances, chances, generator))
 
 
 @op("uniform.default")

@@ -1,6 +1,7 @@
 """Reading and writing at indices that are data."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from graft import _ir as ir
 from graft._ir import Operand, Size, Value
@@ -36,7 +37,8 @@ def embedding_backward(
     indices = ir.reshape(indices, [ir.count(indices.shape), 1])
     (dy,) = c.promoted(ir.reshape(dy, [indices.shape[0], dy.shape[-1]]))
     if by_frequency:
-        counts = ir.scatter(ir.full([rows, 1], 0, dy.dtype), indices, *c.promoted(1), 0, "add")
+        zeros, one = ir.full([rows, 1], 0, dy.dtype), ir.convert(1, dy.dtype)
+        counts = ir.scatter(zeros, indices, one, 0, "add")
         dy = dy / ir.gather(counts, indices, 0)
     if padding >= 0:
         dy = ir.select(ir.equal(indices, padding), 0, dy)
@@ -87,7 +89,7 @@ def scatter(
     return _scatter(ir.widened(x), axis, indices, updates, "add" if how == "add" else "mul")
 
 
-op("scatter_add")(lambda c, *arguments: scatter(c, *arguments, "add"))
+op("scatter_add")(partial(scatter, how="add"))
 
 
 @op("scatter_reduce")
@@ -154,12 +156,12 @@ def index_put(c: Call, x: Value, indices: list[Value | None], values: Value, add
     x, values = c.promoted(x, values) if adds else (x, ir.convert(values, x.dtype))
     given = [(axis, each) for axis, each in enumerate(indices) if each is not None]
     if len(given) == 1 and (mask := given[0][1]).dtype == "bool":
-        after = x.rank - given[0][0] - mask.rank
-        split = max(values.rank - after, 0)
+        beyond = x.rank - given[0][0] - mask.rank
+        split = max(values.rank - beyond, 0)
         # Every element that the mask picks gets the same.
         if ir.count(values.shape[:split]) == 1:
             values = ir.reshape(values, values.shape[split:])
-            mask = ir.reshape(mask, mask.shape + [1] * after)
+            mask = ir.reshape(mask, mask.shape + [1] * beyond)
             return ir.select(mask, x + values if adds else values, x)
 
     picks = _picks(x, indices)

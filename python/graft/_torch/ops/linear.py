@@ -11,9 +11,9 @@ op("mm", "bmm", "mv", "dot")(lambda c, a, b: ir.matmul(*(ir.convert(x, c.dtype) 
 
 @op("addmm", "baddbmm")
 def addmm(c: Call, bias: Value, a: Value, b: Value, beta: Operand, alpha: Operand) -> Value:
-    product, bias = c.promoted(ir.matmul(a, b), bias)
+    product, bias, times, bias_times = c.promoted(ir.matmul(a, b), bias, alpha, beta)
     # With a beta of 0, not even a NaN in the bias counts.
-    return product * alpha if beta == 0 else product * alpha + bias * beta
+    return product * times if beta == 0 else product * times + bias * bias_times
 
 
 def per_axis(sizes: list[Size], axes: int) -> list[Size]:

@@ -119,8 +119,6 @@ def scan(combine: str, c: Call, x: Value, axis: int) -> Value:
 
 op("cumsum")(partial(scan, "add"))
 op("cumprod")(partial(scan, "mul"))
-op("sort.default")(lambda c, x, axis, descends: topk(c, x, None, axis, descends))
-op("sort.stable")(lambda c, x, _stable, axis, descends: topk(c, x, None, axis, descends))
 
 
 @op("topk")
@@ -129,3 +127,7 @@ def topk(_: Call, x: Value, k: Size, axis: int, descends: bool, _sorts: bool = T
         return [x, ir.convert(0, "i64")]
     order = ir.native.sort(x, axis, descends, x.shape[axis] if k is None else k)
     return [ir.gather(x, order, axis), order]
+
+
+op("sort.default")(lambda c, x, axis, descends: topk(c, x, None, axis, descends))
+op("sort.stable")(lambda c, x, _stable, axis, descends: topk(c, x, None, axis, descends))

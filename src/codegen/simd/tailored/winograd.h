@@ -25,7 +25,7 @@ struct WinogradConv {
   Shape before, after;
 };
 
-/// The 3 x 3 convolution of `x` with constant `weights`, in tiles of 2 or of 4.
+/// The 3 x 3 convolution of `x` with `weights`, in tiles of 2 or of 4.
 Value winograd_conv(Value x, Value weights, bool are_constant, const Conv& how, int64_t tile);
 
 }  // namespace graft::simd
