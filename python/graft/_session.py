@@ -59,7 +59,7 @@ class Session:
         if isinstance(model, bytes | bytearray | memoryview):
             self._engine = _native.Session.open_bytes(bytes(model), settings)
         else:
-            path = _encoded("the model", model, "a path, or the bytes of an ONNX model")
+            path = _encoded("the model", model, "a path, ONNX bytes or a torch.export program")
             self._engine = _native.Session.open_file(path, settings)
         self._positions = {port.name: i for i, port in enumerate(self.get_outputs())}
         inputs, outputs = self._engine.inputs(), self._engine.outputs()

@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 import graft
-from torch_helpers import assert_close
+from torch_helpers import Function, assert_close
 
 
 class Counting(nn.Module):
@@ -56,7 +56,7 @@ def test_a_program_runs_with_its_state(from_file, tmp_path):
         ({"x": np.zeros((2, 8), np.float32)}, "'total' is missing"),
         ({"xs": 1}, "did you mean 'x'"),
         ({"x": np.zeros((2, 8))}, "must be tensor.float."),
-        ({"x": np.zeros((17, 8), np.float32)}, "dynamic_shapes"),
+        ({"x": np.zeros((17, 8), np.float32), "total": torch.ones(8)}, "dynamic_shapes"),
     ],
 )
 def test_bad_inputs(feed, message):
@@ -70,3 +70,27 @@ def test_bad_files(tmp_path):
     (tmp_path / "model.pt2").write_text("no archive")
     with pytest.raises(graft.Error, match="PyTorch cannot load it"):
         graft.Session(tmp_path / "model.pt2")
+
+
+def test_the_guards_of_an_export_are_checked():
+    net = Function(lambda x: x * 2 if x.shape[0] % 2 == 0 else x * 3)
+    sizes = ({0: torch.export.Dim.AUTO},)
+    session = graft.Session(torch.export.export(net, (torch.ones(4),), dynamic_shapes=sizes))
+    assert session.run(None, {"x": np.ones(6, np.float32)})[0].tolist() == [2] * 6
+    with pytest.raises(graft.Error, match="% 2"):
+        session.run(None, {"x": np.ones(5, np.float32)})
+
+
+def test_sizes_are_checked_without_examples():
+    program = exported()[1]
+    program.example_inputs = None
+    with pytest.raises(graft.Error, match="17"):
+        graft.Session(program).run(None, {"x": torch.ones(17, 8), "total": torch.ones(8)})
+
+
+def test_a_batch_of_one_is_not_squeezed_and_outputs_have_their_own_names():
+    net = Function(lambda x: (x.sum(1, keepdim=True).squeeze() + 1,) * 2)
+    sizes = ({0: torch.export.Dim.AUTO},)
+    session = graft.Session(torch.export.export(net, (torch.ones(4, 3),), dynamic_shapes=sizes))
+    assert [y.tolist() for y in session.run(None, {"x": torch.ones(1, 3)})] == [[4], [4]]
+    assert len({port.name for port in session.get_outputs()}) == 2

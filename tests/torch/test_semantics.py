@@ -300,3 +300,46 @@ def test_a_forked_child_goes_on():
     if (child := os.fork()) == 0:
         os._exit(int(tensors_in(fast(x))[0].sum()))
     assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 8
+
+
+def test_a_fused_optimiser_that_changes_one_row_is_seen():
+    net, x = nn.Linear(64, 8000, bias=False), torch.randn(2, 64)
+    fast, optimizer = compiled(net), torch.optim.Adam(net.parameters(), 0.5, fused=True)
+    for _ in range(2):
+        with torch.no_grad():
+            assert_close(fast(x), net(x))
+        net(x)[:, 77].sum().backward()
+        optimizer.step()
+
+
+def test_images_of_several_sizes_after_a_stride():
+    net = nn.Sequential(nn.Conv2d(2, 4, 3, 2), nn.Upsample(scale_factor=2), nn.Flatten(2))
+    assert_trains_alike(net, torch.randn(2, 2, 12, 10), dynamic=True, device="ref")
+
+
+def test_an_integer_too_large_for_a_size():
+    fast, x = compiled(lambda x, n: x + n + n % 7, dynamic=True, device="ref"), torch.arange(3)
+    for n in (3, 1766 * 10**15, -(2**50) - 5):
+        assert_close(fast(x, n), x + n + n % 7)
+
+
+def test_an_assertion_is_no_fallback_and_still_holds():
+    fast = compiled(lambda x: nn.functional.one_hot(x, 3), device="ref")
+    assert fast(torch.tensor([2, 0])).tolist() == [[0, 0, 1], [1, 0, 0]]
+    with pytest.raises(RuntimeError):
+        fast(torch.tensor([3, 0]))
+
+
+def test_more_distributions():
+    def draw(x):
+        return (
+            torch.randint(-2, 3, x.shape),
+            torch.empty_like(x).exponential_(2),
+            torch.normal(x, 2),
+        )
+
+    whole, waits, bell = compiled(draw, device="ref")(torch.ones(20_000))
+    assert whole.unique().tolist() == [-2, -1, 0, 1, 2]
+    assert_close(
+        torch.stack([waits.mean(), bell.mean(), bell.std()]), torch.tensor([0.5, 1, 2]), 0.03
+    )

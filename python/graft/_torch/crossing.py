@@ -19,10 +19,20 @@ Port = tuple[str, str, list[int | str]]
 """A name, a type, and for each axis its size or the name of one that varies."""
 
 
+_RADIX = 2**40
+
+
+class Whole(NamedTuple):
+    """How an integer crosses. No tensor is as long as a timestamp, so that takes two digits."""
+
+    sign: int
+    is_large: bool
+
+
 class Crossing(NamedTuple):
     node: Node
     form: Any = None
-    """A tensor's `Form`; for an integer, whether it is negative; for any other number, its type."""
+    """A tensor's `Form`; an integer's `Whole`; or any other number's type."""
 
 
 def _axis(size: Any) -> int | str:
@@ -48,8 +58,9 @@ def send(crossing: Crossing, value: Any, tensors: list[_native.Tensor]) -> Any:
         tensors.append(value.tensor)
         return Form(value.order)
     if type(value) is int:
-        tensors.append(_native.carrier(abs(value)))
-        return value < 0
+        high, low = divmod(abs(value), _RADIX)
+        tensors += map(_native.carrier, (low, high) if high else (low,))
+        return Whole(-1 if value < 0 else 1, high > 0)
     dtype = torch.bool if isinstance(value, bool) else _real_type(crossing.node)
     tensors.append(lend(torch.tensor(value, dtype=dtype, device="cpu")))
     return DTYPES[dtype]
@@ -65,8 +76,10 @@ def _real_type(number: Node) -> Any:
 def describe(crossing: Crossing) -> list[Port]:
     node, form = crossing
     value = example(node)
-    if isinstance(form, bool):
-        return [(node.name, "u8", [f"-({value})" if form else _axis(value), 0])]
+    if isinstance(form, Whole) and form.is_large:
+        return [(f"{node.name}.{digit}", "u8", ["", 0]) for digit in ("low", "high")]
+    if isinstance(form, Whole):
+        return [(node.name, "u8", [f"-({value})" if form.sign < 0 else _axis(value), 0])]
     if isinstance(form, str):
         return [(node.name, form, [])]
     shape, dtype = [_axis(size) for size in value.shape], DTYPES[value.dtype]
@@ -80,8 +93,10 @@ def describe(crossing: Crossing) -> list[Port]:
 def arrive(crossing: Crossing, given: Iterator[ir.Value]) -> Any:
     """Takes its inputs, and gives the node's value."""
     first, form = next(given), crossing.form
-    if isinstance(form, bool):
-        return -first.shape[0] if form else first.shape[0]
+    if isinstance(form, Whole):
+        return form.sign * (
+            first.shape[0] + (next(given).shape[0] * _RADIX if form.is_large else 0)
+        )
     if not isinstance(form, Form) or form.order is not None:
         return first if isinstance(form, str) else view(first, form, [])
     rank = len(form.strides)

@@ -2,13 +2,15 @@
 
 import os
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, cast
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch.export.graph_signature import InputKind, OutputKind
+from torch.utils._pytree import tree_leaves_with_path
 
 from graft import _native
 from graft._arrays import Array, to_tensor, writable_view
@@ -46,13 +48,20 @@ def _port(name: str, value: Any) -> Port:
     return Port(name, list(axes), port_type(DTYPES[value.dtype]))
 
 
+def _size_check(program: Any) -> Callable[..., object]:
+    """It takes the user's inputs, and raises unless the export holds for their sizes."""
+    if (guards := getattr(program.module(), "_guards_fn", None)) is not None:
+        return cast(Callable[..., object], guards)
+    return lambda *inputs: program._check_input_constraints(tree_leaves_with_path((inputs, {})))
+
+
 class ExportedSession(Session):
     def __init__(self, model: Any, *, config: Path | None = None, **options: OptionValue) -> None:
         program = model if isinstance(model, torch.export.ExportedProgram) else _load(model)
+        self._check_sizes = _size_check(program)
         program = program.run_decompositions(decompositions())
         signature, graph = program.graph_signature, program.graph
         self._stored = {**program.state_dict, **program.constants}
-        self._ranges = {str(size): bounds for size, bounds in program.range_constraints.items()}
         nodes = graph.find_nodes(op="placeholder")
         self._arguments = list(zip(signature.input_specs, map(example, nodes), strict=True))
         self._inputs = {
@@ -68,6 +77,11 @@ class ExportedSession(Session):
             )
             if spec.kind is OutputKind.USER_OUTPUT and node is not None
         }
+        seen = Counter[str]()
+        for i, port in self._outputs.items():
+            seen[port.name] += 1
+            if seen[port.name] > 1:
+                self._outputs[i] = replace(port, name=f"{port.name}.{seen[port.name]}")
         self._positions = {port.name: i for i, port in enumerate(self._outputs.values())}
 
         mutated = {spec.target for spec in self._results if spec.kind is not OutputKind.USER_OUTPUT}
@@ -121,6 +135,7 @@ class ExportedSession(Session):
             else given[spec.arg.name].item()
             for spec, value in self._arguments
         ]
+        self._check(arguments)
         results = self._runner.run(arguments)
         self._totals["runs"] += 1
         # An output may be a view of an input or a weight.
@@ -140,7 +155,7 @@ class ExportedSession(Session):
             raise wrong_type("the inputs", feed, 'a dict, as in run(None, {"x": x})')
         for name in feed.keys() - self._inputs.keys():
             raise error(f"the model has no input '{name}'", suggest(str(name), self._inputs))
-        tensors, sizes = {}, dict[str, int]()
+        tensors = {}
         for name, port in self._inputs.items():
             if name not in feed:
                 raise error(f"the input '{name}' is missing", f"give it as {port.type}{port.shape}")
@@ -148,21 +163,22 @@ class ExportedSession(Session):
             value = value.detach().contiguous() if isinstance(value, torch.Tensor) else value
             tensor = to_tensor(_native.view, name, np.array(value) if type(value) is int else value)
             shape, kind = tensor.shape(), port_type(tensor.dtype())
-            if kind != port.type or not self._fits(port, shape, sizes):
+            if kind != port.type or len(shape) != len(port.shape):
                 raise error(
                     f"the input '{name}' must be {port.type}{port.shape}, but is {kind}{shape}",
-                    "sizes that the `dynamic_shapes` of the export allow",
+                    "the type and the axes of the export's example",
                 )
             tensors[name] = to_torch(tensor, tuple(range(len(shape))))
         return tensors
 
-    def _fits(self, port: Port, shape: list[int], sizes: dict[str, int]) -> bool:
-        def allows(axis: int | str | None, size: int) -> bool:
-            if not isinstance(axis, str):
-                return axis == size
-            bounds = self._ranges.get(axis)
-            # A lower bound of 2 is only tracing's caution.
-            inside = bounds is None or (size <= bounds.upper and not size < bounds.lower > 2)
-            return sizes.setdefault(axis, size) == size and bool(inside)
-
-        return len(shape) == len(port.shape) and all(map(allows, port.shape, shape))
+    def _check(self, arguments: Sequence[Any]) -> None:
+        pairs = zip(self._arguments, arguments, strict=True)
+        given = [x for (spec, _), x in pairs if spec.kind is InputKind.USER_INPUT]
+        try:
+            self._check_sizes(*given)
+        except (AssertionError, RuntimeError) as refusal:
+            shapes = ", ".join(str(list(x.shape)) for x in given if isinstance(x, torch.Tensor))
+            raise error(
+                f"the export does not hold for inputs of the shapes {shapes}: {refusal}",
+                "sizes that its `dynamic_shapes` allow",
+            ) from None

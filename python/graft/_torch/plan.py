@@ -9,7 +9,7 @@ import torch
 from torch.fx import Graph, Node
 
 from graft._torch.table import example
-from graft._torch.translate import misfit, objection
+from graft._torch.translate import misfit, objection, op_name
 
 _IDLE = {"aten._assert_tensor_metadata.default"}
 """Tracing has seen to these."""
@@ -92,9 +92,9 @@ class Plan:
             role = Role.FOREIGN if whole is Role.GIVEN else whole
         elif reason := objection(node):
             role = Role.FOREIGN
-            # Arithmetic on numbers, and assertions about them, are no work.
-            takes_tensors = not all(map(_is_number, node.all_input_nodes))
-            if not _is_number(node) and (takes_tensors or example(node) is not None):
+            # Arithmetic on numbers, and assertions, are no work.
+            is_on_numbers = all(map(_is_number, node.all_input_nodes)) and example(node) is None
+            if not (_is_number(node) or is_on_numbers or op_name(node) == "aten._assert_async"):
                 self.refusals[node] = reason
         else:
             role = Role.FREE if _is_view(node) or _is_number(node) else Role.OURS

@@ -35,21 +35,20 @@ def _orders_to_keep(piece: Piece) -> list[Order]:
     """Convolutions, and all that follows them, are fastest with their channels last."""
     images = set()
     for node in piece.nodes:
-        shape = getattr(example(node), "shape", None)
         if op_name(node) == "aten.convolution" or any(
-            each in images and (shape is None or len(shape) == _rank(each))
-            for each in node.all_input_nodes
+            each in images and _rank(each) == _rank(node) for each in node.all_input_nodes
         ):
             images.add(node)
     return [
-        (0, *range(2, _rank(node)), 1) if node in images else order_of(example(node))
+        (0, *range(2, example(node).ndim), 1) if node in images else order_of(example(node))
         for node in piece.kept
     ]
 
 
-def _rank(node: Node) -> int:
+def _rank(node: Node) -> int | None:
+    """Of its first result, if that is a tensor."""
     value = example(node)
-    return int((value[0] if isinstance(value, list | tuple) else value).ndim)
+    return getattr(value[0] if isinstance(value, list | tuple) and value else value, "ndim", None)
 
 
 def _build(

@@ -17,7 +17,7 @@ aten = torch.ops.aten
 _ALSO_DECOMPOSED = """
     _adaptive_avg_pool2d _batch_norm_no_update _batch_norm_with_update_functional _fused_rms_norm
     _fused_rms_norm_backward _log_softmax_backward_data _softmax_backward_data
-    _weight_norm_interface
+    _weight_norm_interface bucketize diagonal_scatter exponential normal
     adaptive_max_pool2d addmv batch_norm_backward col2im embedding_dense_backward grid_sampler_2d
     im2col index_add index_copy logsumexp lstm gru rnn_tanh rnn_relu native_batch_norm
     nll_loss_backward nll_loss_forward nll_loss2d_backward nll_loss2d_forward reflection_pad1d

@@ -136,6 +136,8 @@ def objection(node: Node) -> str | None:
 
     try:
         ir.native.rehearse(rehearse)
-    except Exception as refusal:  # Whatever a translator did not expect, PyTorch can compute.
-        return str(refusal).splitlines()[0] if str(refusal) else type(refusal).__name__
+    except (Unsupported, Error) as refusal:
+        return str(refusal).splitlines()[0]
+    except Exception as surprise:  # Whatever a translator did not expect, PyTorch can compute.
+        return f"its translator does not expect these arguments: {surprise!r}"
     return None

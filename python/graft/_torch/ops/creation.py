@@ -23,6 +23,9 @@ def empty_strided(c: Call, shape: list[Size], _strides: list[Size]) -> Value:
     return ir.full(shape, 0, c.dtype)
 
 
+op("new_empty_strided")(lambda c, _like, shape, strides: empty_strided(c, shape, strides))
+
+
 def _counted(positions: Value, start: Operand, step: Operand) -> Value:
     return ir.each("add", positions * step, start)
 
@@ -76,6 +79,16 @@ def bernoulli(c: Call, x: Value, chance: Operand, generator: object) -> Value:
 op("bernoulli.default")(lambda c, chances, generator: bernoulli(c, chances, chances, generator))
 
 
+@op("randint.low")
+def randint(c: Call, low: Size, high: Size, shape: list[Size]) -> Value:
+    if high - low > 2**32:
+        raise Unsupported("its range is too wide to be drawn from evenly")
+    return ir.each("add", ir.convert(uniform(c, shape, "f64") * (high - low), "i64"), low)
+
+
+op("randint.default")(lambda c, high, shape: randint(c, 0, high, shape))
+
+
 @op("uniform.default")
 def uniform_between(c: Call, x: Value, low: float, high: float, generator: object) -> Value:
     _without_generator(generator)
@@ -86,6 +99,9 @@ def uniform_between(c: Call, x: Value, low: float, high: float, generator: objec
 def normal(c: Call, x: Value, mean: float, deviation: float, generator: object) -> Value:
     _without_generator(generator)
     return randn(c, x.shape) * deviation + mean
+
+
+op("prims::normal")(lambda c, shape, *how: normal(c, ir.full(shape, 0, c.dtype), *how))
 
 
 @op("native_dropout")

@@ -167,3 +167,12 @@ def batch_norm_backward(
     if not is_training:
         dx = dy * (factor * inverse)
     return [dx, *(ir.reshape(each, [x.shape[1]]) for each in others)]
+
+
+@op("_weight_norm_interface_backward")
+def weight_norm_backward(
+    c: Call, dw: Value, direction: Value, length: Value, norm: Value, axis: int
+) -> list[Value]:
+    dw, direction, length, norm = c.promoted(dw, direction, length, norm)
+    along = ir.total(dw * direction, set(range(dw.rank)) - {axis % dw.rank}) / norm
+    return [(dw - direction * (along / norm)) * (length / norm), along]

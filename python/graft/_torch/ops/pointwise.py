@@ -95,6 +95,7 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "bitwise_right_shift": partial(each, "shift_right"),
     "__lshift__":          partial(each, "shift_left"),
     "__rshift__":          partial(each, "shift_right"),
+    "prims::fma":          lambda a, b, c: a * b + c,
     "hardtanh":            partial(each, "clamp"),
     "leaky_relu":          lambda x, slope: select(x > 0, x, x * slope),
     "elu":                 lambda x, alpha, scale, inner:
@@ -142,7 +143,7 @@ op("add")(lambda *arguments: operator.add(*_scaled(*arguments)))
 op("sub")(lambda *arguments: operator.sub(*_scaled(*arguments)))
 
 
-@op("div")
+@op("div", "true_divide")
 def div(c: Call, a: Operand, b: Operand, rounding: str | None = None) -> Value:
     x, y = c.promoted(a, b)
     if rounding == "floor":

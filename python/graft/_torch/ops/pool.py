@@ -121,7 +121,16 @@ def adaptive_pool_backward(axes: int, _: Call, dy: Value, x: Value) -> Value:
     return dy
 
 
+def adaptive_max_pool_backward(axes: int, _: Call, dy: Value, x: Value, winners: Value) -> Value:
+    def flat(y: Value) -> Value:
+        return ir.reshape(y, [*y.shape[:-axes], ir.count(y.shape[-axes:])])
+
+    zeros = flat(ir.full(x.shape, 0, ir.wide(x.dtype)))
+    return ir.reshape(ir.scatter(zeros, flat(winners), flat(ir.widened(dy)), -1, "add"), x.shape)
+
+
 for n in (2, 3):
+    op(f"adaptive_max_pool{n}d_backward")(partial(adaptive_max_pool_backward, n))
     op(f"max_pool{n}d_with_indices")(partial(max_pool, n))
     op(f"max_pool{n}d_with_indices_backward")(partial(max_pool_backward, n))
     op(f"avg_pool{n}d")(lambda _, x, *how, n=n: average_pool(n, [x], *how))

@@ -37,9 +37,11 @@ def broadcast_in_dim(_: Call, x: Value, shape: list[Size], axes: list[int]) -> V
 
 
 @op("squeeze")
-def squeeze(_: Call, x: Value, axes: int | list[int] | None = None) -> Value:
+def squeeze(c: Call, x: Value, axes: int | list[int] | None = None) -> Value:
     chosen = range(x.rank) if axes is None else [axes] if isinstance(axes, int) else axes
-    return ir.squeeze(x, [axis for axis in chosen if x.rank and x.shape[axis] == 1])
+    # What follows was traced for one rank, also if a size that varies has since become 1.
+    traced = example(c.node.args[0]).shape
+    return ir.squeeze(x, [axis for axis in chosen if x.rank and hint(traced[axis]) == 1])
 
 
 def _span(length: Size, start: Size, end: Size, step: int) -> tuple[Size, Size]:
@@ -182,3 +184,15 @@ def constant_pad(_: Call, x: Value, amounts: list[Size], fill: Operand) -> Value
         length = x.shape[axis] + before + after
         x = ir.cut(ir.pad(x, axis, front, back, fill), axis, front - before, length)
     return x
+
+
+@op(*(f"replication_pad{axes}d_backward" for axes in (1, 2, 3)))
+def replication_pad_backward(_: Call, dy: Value, x: Value, amounts: list[Size]) -> Value:
+    dy = ir.widened(dy)
+    for axis, before, _after in _by_axis(amounts):
+        sources = ir.each("clamp", ir.positions(dy, axis) - before, 0, x.shape[axis] - 1)
+        sources = ir.reshape(sources, [1] * (dy.rank - sources.rank) + sources.shape)
+        shape = dy.shape
+        shape[axis] = x.shape[axis]
+        dy = ir.scatter(ir.full(shape, 0, dy.dtype), sources, dy, axis, "add")
+    return dy
