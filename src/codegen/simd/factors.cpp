@@ -54,7 +54,7 @@ std::string Factors::sums(const std::string& vector) const {
 
 std::string Factors::add_product() const {
   if (pack_ == 1) return "total + a * b";
-  if (is_float(product_.type().dtype)) return "(V)gk_add_bf16_pairs((vf32)total, a, b)";
+  if (is_float(product_.type().dtype)) return "gk_add_bf16_pairs(total, a, b)";
   return pack_ == 4 ? "gk_add_quads(total, a, b)" : "gk_add_pairs(total, a, b)";
 }
 
@@ -85,6 +85,7 @@ Holes Factors::holes(Emitter& out, const Size& columns) const {
   return {{"T", stored_type(left())},
           {"W", stored_type(right())},
           {"R", register_type(left())},
+          {"S", register_type(is_float(product_.type().dtype) ? product_.type().dtype : left())},
           {"per_element", per_element()},
           {"widened", from_stored(left(), "stored")},
           {"unpack", unpack(out, columns)},

@@ -5,6 +5,7 @@ typedef $T T;
 typedef $W W;
 typedef $R R;
 typedef v$R V;
+typedef v$S Sum;  // Held as V, sums of pairs of halves would each take two registers.
 #define DEEP(k) $deep  // How far apart the elements of a row are.
 enum {
   ROWS = $tile_rows,
@@ -18,14 +19,14 @@ enum {
   CHUNK = $chunk,              // Each tap's depth is cut into chunks of at most this many,
   STAGE = $stage,              // and so many chunks of a panel are used by every row before the next.
   FETCHES = $fetches,
-  FEW = $few,  // So few rows only wait for memory, which is fastest when read in several places at once.
-  STREAMS = 12,  // With one, a server core reads a tenth slower.
+  FEW = $few,  // So few rows only wait for memory.
+  STREAMS = gk_streams,
   PADDING = $padding
 };
 
 static T outside[PADDING] = {$fill};
 
-GK_INLINE V add_product(V total, V a, V b) { return $add_product; }
+GK_INLINE Sum add_product(Sum total, V a, V b) { return $add_product; }
 
 // A vector of a panel's `step`th row.
 GK_INLINE V unpack($parameters, const W* weights, i64 panel, u64 step, int v) {
@@ -40,7 +41,7 @@ GK_INLINE V kept(R* place, V x) { return gk_store_$R(place, x, LANES), x; }
 // of the first, and is moved past the last. `stage` holds those chunks of the panel, unpacked,
 // once a tile that `unpacks` has put them there.
 GK_INLINE void multiply($parameters, const int rows, i64 top, i64* next, i64 batch, i64 panel, i64 first, i64 last,
-                        const W* weights, R* stage, int unpacks, const char* ahead, i64 pace, V* sums) {
+                        const W* weights, R* stage, int unpacks, const char* ahead, i64 pace, Sum* sums) {
   const i64 image[AXES + 1] = {$image};
   const T *corner[ROWS], *left[ROWS];
   i64 pixel[ROWS][AXES + 1];
@@ -56,9 +57,9 @@ GK_INLINE void multiply($parameters, const int rows, i64 top, i64* next, i64 bat
     if (SPACING != 0) left[r] = corner[r] = corner[0] + r * (i64)SPACING;
   }
 
-  V total[ROWS][VECTORS];
+  Sum total[ROWS][VECTORS];
   GK_UNROLL for (int r = 0; r < rows; ++r)
-    GK_UNROLL for (int v = 0; v < VECTORS; ++v) total[r][v] = first > 0 ? sums[r * VECTORS + v] : (V){0};
+    GK_UNROLL for (int v = 0; v < VECTORS; ++v) total[r][v] = first > 0 ? sums[r * VECTORS + v] : (Sum){0};
 
   GK_ROLLED for (i64 chunk = first; chunk < last; ++chunk) {
     const i64 tap = (u64)chunk / $chunks, start = (u64)chunk % $chunks * CHUNK;
@@ -136,7 +137,7 @@ GK_INLINE void run($parameters) {
     i64 next[AXES + 1], rest = begin;
     GK_UNROLL for (int axis = AXES - 1; axis >= 0; rest /= image[axis--]) next[axis] = rest % image[axis];
     for (i64 top = begin, rows; top < end; top += rows, ahead += (to - from) * pace) {
-      V* sums = (V*)scratch + (chunks > STAGE ? (top - begin) * VECTORS : 0);
+      Sum* sums = (Sum*)scratch + (chunks > STAGE ? (top - begin) * VECTORS : 0);
 #define TILE(n) multiply($arguments, rows = n, top, next, batch, panel, first, last, weights, stage, top == begin, ahead, pace, sums)
       $tile
       if (last < chunks) continue;
