@@ -3,7 +3,7 @@
 import sys
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 import onnx
@@ -19,8 +19,6 @@ from results import Result, Timing
 from startup import launch_compiled, measure_startups
 from work import count_work
 from worker import EngineFailed, Worker
-
-limits_for = cache(measure_machine)
 
 
 @dataclass(frozen=True)
@@ -107,5 +105,6 @@ def measure_job(case: Case, job: Job, settings: Settings) -> Result:
         error_bound=bound,
         startups=startups | measure_startups(job, launch) if starts else {},
         work=count_work(job.model, read_inputs(job.model)) if limits else None,
-        machine=limits_for(job.threads) if limits else None,
+        # For each case, since a neighbour can lower any one measurement by a quarter.
+        machine=measure_machine(job.threads) if limits else None,
     )

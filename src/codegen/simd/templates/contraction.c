@@ -98,6 +98,13 @@ GK_INLINE void multiply($parameters, const int rows, i64 top, i64* next, i64 bat
             STEP(shift + DEEP(start + k + j), unpack($arguments, weights, panel, (u64)(tap * $depth + start + k) / PER_ELEMENT * PER_ELEMENT + j, v))
       continue;
     }
+    // Over the few channels of an image, a loop would cost as much as its products. But a
+    // tile that fills the registers is a third slower when it is unrolled.
+    if (CHUNK <= 4 && !IS_LEAN && LANES == 16 && VECTORS <= 2) {
+      GK_UNROLL for (int k = 0; k < CHUNK; ++k, stage += WIDTH)
+        if (k < depth) STEP(shift + DEEP(start + k), gk_load_$R(stage + v * LANES, gk_least(LANES, WIDTH - v * LANES)))
+      continue;
+    }
     GK_ROLLED for (i64 k = 0; IS_LEAN && unpacks && k < depth; ++k, stage += WIDTH, ahead += pace) {
       GK_UNROLL for (int line = 0; line < FETCHES; ++line) gk_prefetch(ahead + 64 * line);
       STEP(shift + DEEP(start + k), kept(stage + v * LANES, unpack($arguments, weights, panel, tap * $depth + start + k, v)))
