@@ -23,7 +23,8 @@ struct MatMulOp : LeanMatMul {
   }
 
   Value decompose(Value a, Value numbers, Value zeros, Value scales) const {
-    const Size depth = a.dim(-1), columns = numbers.dim(1), blocks = ceil_div(depth, block);
+    const Size &depth = a.dim(-1), &columns = numbers.dim(1);
+    const Size blocks = ceil_div(depth, block);
     if (per_byte == 2) {
       const Value pairs = unsqueeze(numbers, {1});
       numbers = reshape(concat({pairs & 15, pairs >> 4}, 1), {depth, columns});
