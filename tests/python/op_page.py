@@ -22,14 +22,15 @@ def translated_ops():
 
 
 def engine_ops():
-    """By kind. A pointwise row and a reduction have no kind in their definition."""
+    """By kind. A pointwise row, a reduction and a pool have no kind in their definition."""
     sources = "".join(source.read_text() for source in (ROOT / "src/ops").glob("*.cpp"))
     kinds = defaultdict(list)
+    implied = {"pointwise": "elementwise", "reduction": "reduce", "pool": "composite"}
     definition = (
-        r'define(?:_(pointwise|reduction))?(?:<[\w:]+>)?\(\s*"(\w+)"(?:,\s+[\w:]*?(\w+)[,)])?'
+        r'define(?:_(pointwise|reduction|pool))?(?:<[\w:]+>)?\(\s*"(\w+)"(?:,\s+[\w:]*?(\w+)[,)])?'
     )
     for table, name, kind in re.findall(definition, sources):
-        kinds[{"pointwise": "elementwise", "reduction": "reduce"}.get(table, kind)].append(name)
+        kinds[implied.get(table, kind)].append(name)
     return kinds
 
 

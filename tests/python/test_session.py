@@ -116,7 +116,7 @@ def test_every_type_goes_in_and_out(dtype):
 def test_only_awkward_inputs_are_copied(classifier):
     def is_borrowed(array):
         before = sys.getrefcount(array)
-        held = to_tensor(graft.Session(classifier)._engine, "x", array)
+        held = to_tensor(graft.Session(classifier)._engine.borrow, "x", array)
         return held and sys.getrefcount(array) > before
 
     assert is_borrowed(X) and is_borrowed(ARRAYS["read-only"])
