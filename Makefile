@@ -4,8 +4,10 @@
 #   make test      the quick tests
 #   make test-all  also the slow ones, the sanitizers and many more random graphs
 #   make test-hub  check published models against ONNX Runtime; downloads and exports 5 GB
+#   make fashion   train a CNN on Fashion-MNIST
 #   make bench     compare with ONNX Runtime, OpenVINO and PyTorch; ARGS=--help lists the flags
 #   make bench-torch  compare the backend of torch.compile with Inductor
+#   make bench-train  compare the Trainer with PyTorch
 #   make lint      check formatting, lint and types
 #   make format    fix formatting
 
@@ -27,7 +29,8 @@ BEYOND_ZOO = $(if $(EXPORTED),build/models/beyond-zoo)
 FORMATTED = $$(grep -rL '[$$]' --include='*.c' src devices bench examples tests; \
                find include src devices python bench examples tests -name '*.cpp' -o -name '*.h')
 
-.PHONY: run build test test-all test-hub bench bench-torch lint format configure packages test-packages lint-packages
+.PHONY: run build test test-all test-hub fashion bench bench-torch bench-train lint format \
+        configure packages test-packages lint-packages
 .NOTPARALLEL:
 
 run: build .venv/has-demo
@@ -59,11 +62,22 @@ test-all: test $(EXPORTED)
 test-hub: build .venv/has-test build/hub/exported
 	@$(BIN)/python bench/hub.py $(ARGS)
 
+fashion: build .venv/has-test
+	@scripts/install-packages dataset-fashion-mnist
+	$(BIN)/python examples/fashion.py build/fashion
+	cd build/fashion && ../bin/graft train cnn.onnx --data train.npz --loss cross_entropy \
+	  --validation test.npz --epochs 3 --batch 64 --lr 0.002 --schedule cosine --warmup 100 \
+	  --plot loss.svg -o trained.onnx
+	$(BIN)/python examples/fashion.py build/fashion/trained.onnx --score
+
 bench: build .venv/has-test .venv-export/has-peers $(EXPORTED) $(BEYOND_ZOO)
 	@$(BIN)/python bench/compare.py --models $(MODELS) $(ARGS)
 
 bench-torch: .venv-export/has-export build .venv/has-test
 	@$(BIN)/python bench/pytorch.py $(ARGS)
+
+bench-train: .venv-export/has-export build .venv/has-test
+	@$(BIN)/python bench/training.py $(ARGS)
 
 lint: build lint-packages
 	@echo clang-format; clang-format --dry-run --Werror $(FORMATTED)

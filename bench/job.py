@@ -17,6 +17,8 @@ class Job:
     """What the inputs make of the model's named axes."""
     inductor_cache: Path
     trains: bool = False
+    spares_memory: bool = False
+    """Whether PyTorch is to run as it needs least, rather than as it is fastest."""
 
     @property
     def threads(self) -> int:
@@ -28,6 +30,8 @@ class Startup:
     seconds: float
     """From opening the model to its first result."""
     peak_bytes: int
+    idle_bytes: int = 0
+    """Before it opened the model."""
 
 
 class Running(NamedTuple):

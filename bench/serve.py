@@ -34,6 +34,10 @@ def prepare(engine: str, job: Job) -> Ready:
         return session(job, onnxruntime_opener(job.sizes), "onnxruntime")
     if engine in ("openvino", "openvino_bf16"):
         return openvino_peer.prepare(job, "f32" if engine == "openvino" else "bf16")
+    if engine == "trainer":
+        import trainer_engine
+
+        return trainer_engine.prepare(job)
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(job.inductor_cache)
     import torch_peers
     import torch_training
@@ -43,9 +47,9 @@ def prepare(engine: str, job: Job) -> Ready:
     return torch_peers.prepare_eager(job) if engine == "eager" else torch_peers.prepare(engine, job)
 
 
-def peak_bytes() -> int:
+def memory_bytes(field: str) -> int:
     # ru_maxrss would not do: it starts from the parent's peak.
-    return 1024 * int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
+    return 1024 * int(Path("/proc/self/status").read_text().partition(f"{field}:")[2].split()[0])
 
 
 def serve(receive: Callable[[], Any], send: Callable[[object], None]) -> None:
@@ -54,13 +58,13 @@ def serve(receive: Callable[[], Any], send: Callable[[object], None]) -> None:
         send(value)
 
     ready = prepare(*receive())
-    start = time.perf_counter()
+    idle_bytes, start = memory_bytes("VmRSS"), time.perf_counter()
     run, to_arrays = ready.open()
     run()
     seconds = time.perf_counter() - start
     for _ in range(2):  # Arenas may reach their final size only after the first run.
         run()
-    answer((ready.version, Startup(seconds, peak_bytes())))
+    answer((ready.version, Startup(seconds, memory_bytes("VmHWM"), idle_bytes)))
     while True:
         match receive():
             case "turn":

@@ -53,7 +53,8 @@ class Worker:
             [peer_python if package else sys.executable, Path(__file__).with_name("serve.py")],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=os.environ | (KEEP_FREED_MEMORY if package == "torch" else {}),
+            env=os.environ
+            | (KEEP_FREED_MEMORY if package == "torch" and not job.spares_memory else {}),
         )
         self.version, self.startup = self._ask((engine, job))
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/hash.h"
+#include "device/resident.h"
 #include "gil.h"
 
 namespace graft {
@@ -34,19 +35,19 @@ nb::capsule holder(const Tensor& tensor) {
   return {new Tensor(tensor), [](void* held) noexcept { delete static_cast<Tensor*>(held); }};
 }
 
-/// Without a session, only an array on the host is of use.
-std::optional<Tensor> borrow_for(const Session* session, nb::handle array) {
+/// `lend` takes the arguments of `Session::borrow`, for an array that is not on the host.
+template <class Lend>
+std::optional<Tensor> borrow_with(Lend lend, nb::handle array) {
   const auto view = std::make_shared<DenseArray>();
   if (array.is_none() || !nb::try_cast(array, *view, /*convert=*/false)) return std::nullopt;
   for (const auto& [dtype, code] : codes) {
     if (dlpack_type(dtype) != view->dtype()) continue;
     const std::vector<int64_t> shape(view->shape_ptr(), view->shape_ptr() + view->ndim());
-    if (view->device_type() != nb::device::cpu::value) {
-      if (session == nullptr) break;
-      return session->borrow(
-          dtype, shape, {view->device_type(), view->device_id(), const_cast<void*>(view->data())},
-          view);
-    }
+    if (view->device_type() != nb::device::cpu::value)
+      return lend(dtype, shape,
+                  Resident::Address{view->device_type(), view->device_id(),
+                                    const_cast<void*>(view->data())},
+                  view);
     if (reinterpret_cast<uintptr_t>(view->data()) % view->itemsize() != 0) break;
     return Tensor(dtype, shape, view->data(), view);
   }
@@ -56,10 +57,16 @@ std::optional<Tensor> borrow_for(const Session* session, nb::handle array) {
 }  // namespace
 
 std::optional<Tensor> borrow(const Session& session, nb::handle array) {
-  return borrow_for(&session, array);
+  return borrow_with([&](const auto&... all) { return session.borrow(all...); }, array);
 }
 
-std::optional<Tensor> view_of(nb::handle array) { return borrow_for(nullptr, array); }
+std::optional<Tensor> borrow(Device& device, nb::handle array) {
+  return borrow_with([&](const auto&... all) { return borrow(device, all...); }, array);
+}
+
+std::optional<Tensor> view_of(nb::handle array) {
+  return borrow_with([](const auto&...) { return std::nullopt; }, array);
+}
 
 nb::object to_capsule(const Tensor& tensor, const std::vector<size_t>& order) {
   const Tensor host =

@@ -9,10 +9,16 @@
 
 namespace graft {
 
+class Device;
+
+/// Paths and options arrive as bytes, because a file's name need not be UTF-8.
+inline std::string raw(const nanobind::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+
 /// A tensor over the memory of a DLPack producer or a buffer. Nothing, unless the elements are
 /// row-major, aligned, in native byte order and of a type that graft has. Memory that is not the
 /// host's must be that of the session's device.
 std::optional<Tensor> borrow(const Session& session, nanobind::handle array);
+std::optional<Tensor> borrow(Device& device, nanobind::handle array);
 
 /// A NumPy array over the memory of a tensor on the host.
 nanobind::object to_numpy(const Tensor& tensor);

@@ -7,14 +7,19 @@
 #include <utility>
 
 #include "base/error.h"
+#include "gil.h"
 #include "ops/activation.h"
 #include "ops/contraction.h"
 #include "ops/elementwise.h"
 #include "ops/gather.h"
+#include "ops/marks.h"
 #include "ops/movement.h"
+#include "ops/norm.h"
 #include "ops/random.h"
 #include "ops/reduce.h"
 #include "ops/serial.h"
+#include "train/loss.h"
+#include "transform/differentiate.h"
 
 namespace graft {
 
@@ -59,11 +64,19 @@ namespace nb = nanobind;
 thread_local Graph* current = nullptr;
 
 Graph& graph() {
-  GRAFT_ASSERT(current != nullptr);
+  if (current == nullptr)
+    throw bad_input("a traced size was used after its function had returned").remedy("return it");
   return *current;
 }
 
 Symbols& symbols() { return graph().symbols(); }
+
+Values build_in_python(nb::handle build, Graph& graph, const Values& arguments) {
+  const auto restore = [](Graph** outer) { current = *outer; };
+  Graph* outer = std::exchange(current, &graph);
+  const std::unique_ptr<Graph*, decltype(restore)> scope(&outer);
+  return nb::cast<Values>(build(arguments));
+}
 
 DType dtype_named(std::string_view name) { return parse_dtype(name).value(); }
 
@@ -124,6 +137,15 @@ void bind_sizes(nb::module_& ir) {
   both_ways("mul", operator*);
   both_ways("floordiv", floor_div);
   both_ways("mod", floor_mod);
+  // What leaves the integers fixes the size.
+  for (const char* name : {"add", "sub", "mul", "truediv", "pow"})
+    for (const std::string& method : {sformat("__{}__", name), sformat("__r{}__", name)})
+      size.def(method.c_str(), [method](const Expression& a, nb::handle b) -> nb::object {
+        if (!PyFloat_Check(b.ptr()) && !PyLong_Check(b.ptr()) && !nb::isinstance<Expression>(b))
+          return nb::borrow(nb::not_implemented());
+        return nb::float_(static_cast<double>(symbols().specialise(a.size)))
+            .attr(method.c_str())(nb::float_(b));
+      });
   define("eq", [](const Size& a, const Size& b) { return symbols().equal(a, b); });
   define("ne", [](const Size& a, const Size& b) { return !symbols().equal(a, b); });
   define("lt", [](const Size& a, const Size& b) { return symbols().less(a, b); });
@@ -133,6 +155,7 @@ void bind_sizes(nb::module_& ir) {
   size.def("__neg__", [](const Expression& a) { return -a.size; })
       .def("__bool__", [](const Expression& a) { return !symbols().equal(a.size, 0); })
       .def("__index__", [](const Expression& a) { return symbols().specialise(a.size); })
+      .def("__hash__", [](const Expression& a) { return symbols().specialise(a.size); })
       .def("__repr__", [](const Expression& a) { return a.size.str(); });
   ir.def("least", [](const Size& a, const Size& b) { return symbols().min(a, b); });
   ir.def("greatest", [](const Size& a, const Size& b) { return symbols().max(a, b); });
@@ -196,6 +219,12 @@ void bind_ops(nb::module_& ir) {
   ir.def("random_normal", [](Value key, Value counter, const Shape& shape, std::string_view dtype) {
     return random_normal({key, counter}, shape, dtype_named(dtype));
   });
+  ir.def("random_uniform",
+         [](Value key, Value counter, const Shape& shape, std::string_view dtype) {
+           return random_uniform({key, counter}, shape, dtype_named(dtype));
+         });
+  ir.def("softmax", &softmax).def("log_softmax", &log_softmax).def("layer_norm", &layer_norm);
+  ir.def("cross_entropy", &cross_entropy);
   ir.def("log_one_plus", &log_one_plus).def("exp_minus_one", &exp_minus_one);
   ir.def("reshape", &reshape).def("transpose", &transpose).def("swap_axes", &swap_axes);
   ir.def("broadcast", &broadcast).def("unsqueeze", &unsqueeze).def("squeeze", &squeeze);
@@ -206,6 +235,32 @@ void bind_ops(nb::module_& ir) {
   ir.def("sort", nb::overload_cast<Value, int64_t, bool, const Size&>(&sort));
 }
 
+void bind_transforms(nb::module_& ir) {
+  ir.def("distinct", &distinct).def("stop_gradient", &stop_gradient);
+  // Zeros stand for a gradient that does not reach its target.
+  ir.def("differentiate",
+         [](const Values& results, Values seeds, const Values& targets, bool gated) {
+           for (size_t i = 0; i < seeds.size(); ++i)
+             seeds[i] = broadcast(seeds[i], results.at(i).shape());
+           Values gradients = differentiate(results, seeds, targets, gated);
+           for (size_t i = 0; i < gradients.size(); ++i)
+             if (!gradients[i]) gradients[i] = zeros(targets[i], targets[i].shape());
+           return gradients;
+         });
+  // `round` gets what the variables hold, and gives whether to go on and their next values.
+  ir.def("loop", [](Value starts, const Values& firsts, nb::handle round) {
+    const int64_t number = graph().value_count();
+    Values carried;
+    for (const Value x : firsts)
+      carried.emplace_back(
+          graph().add(Carried::op, {}, {number, std::ssize(carried), x.shape(), x.dtype()}));
+    Values operands = {starts};
+    for (const Values& more : {firsts, carried, nb::cast<Values>(round(carried))})
+      operands.insert(operands.end(), more.begin(), more.end());
+    return graph().add(Loop::op, operands, {number}).results();
+  });
+}
+
 }  // namespace
 
 void bind_builder(nb::module_& ir) {
@@ -213,13 +268,19 @@ void bind_builder(nb::module_& ir) {
   bind_values(ir);
   bind_leaves(ir);
   bind_ops(ir);
+  bind_transforms(ir);
 }
 
-Values build_in_python(nb::handle build, Graph& graph, const Values& arguments) {
-  const auto restore = [](Graph** outer) { current = *outer; };
-  Graph* outer = std::exchange(current, &graph);
-  const std::unique_ptr<Graph*, decltype(restore)> scope(&outer);
-  return nb::cast<Values>(build(arguments));
+Build in_python(nb::object function) {
+  return [held = shared(std::move(function))](Graph& graph, const Values& arguments) {
+    const nb::gil_scoped_acquire locked;
+    try {
+      return build_in_python(*held, graph, arguments);
+    } catch (const nb::python_error& error) {
+      if (!error.matches(nb::module_::import_("graft").attr("Error"))) throw;
+      throw bad_input("{}", nb::str(error.value()).c_str());
+    }
+  };
 }
 
 }  // namespace graft

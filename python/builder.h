@@ -3,14 +3,14 @@
 
 #include <nanobind/nanobind.h>
 
-#include "ir/graph.h"
+#include "train/traced.h"
 
 namespace graft {
 
 void bind_builder(nanobind::module_& module);
 
-/// Calls `build` with a list of the values, and gives those that it returns. They are of one graph,
-/// and the Python objects must not be used after the call.
-Values build_in_python(nanobind::handle build, Graph& graph, const Values& arguments);
+/// Takes the GIL, calls `function` with a list of the values, and gives those that it returns. The
+/// Python objects must not be used after that call.
+Build in_python(nanobind::object function);
 
 }  // namespace graft

@@ -1,11 +1,13 @@
 #include "function.h"
 
 #include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
+#include "arrays.h"
 #include "base/error.h"
 #include "builder.h"
 #include "device/resident.h"
@@ -22,71 +24,78 @@ namespace nb = nanobind;
 using Ports = std::vector<
     std::tuple<std::string, std::string, std::vector<std::variant<int64_t, std::string>>>>;
 
-class PythonModel : public Model {
- public:
-  PythonModel(std::string title, const Ports& ports, std::vector<std::string> results,
-              nb::object build)
-      : results_(std::move(results)), build_(std::move(build)) {
-    name = std::move(title);
-    for (const auto& [port, dtype, axes] : ports) {
-      inputs.push_back({port, parse_dtype(dtype).value()});
-      for (const auto& axis : axes)
-        inputs.back().shape.push_back(axis.index() == 0 ? Port::Axis{std::get<0>(axis)}
-                                                        : Port::Axis{-1, std::get<1>(axis)});
-    }
+std::vector<Port> as_ports(const Ports& described) {
+  std::vector<Port> ports;
+  for (const auto& [name, dtype, axes] : described) {
+    ports.push_back({name, parse_dtype(dtype).value()});
+    for (const auto& axis : axes)
+      ports.back().shape.push_back(axis.index() == 0 ? Port::Axis{std::get<0>(axis)}
+                                                     : Port::Axis{-1, std::get<1>(axis)});
   }
-
-  std::optional<Pause> translate(Graph& graph, State state) const override {
-    Values arguments;
-    for (const auto& [variable, item] : state.variables) arguments.push_back(std::get<Value>(item));
-    const nb::gil_scoped_acquire held;
-    try {
-      for (const Value result : build_in_python(build_, graph, arguments))
-        graph.outputs.push_back({results_.at(graph.outputs.size()), result});
-    } catch (const nb::python_error& error) {
-      if (!error.matches(nb::module_::import_("graft").attr("Error"))) throw;
-      throw bad_input("{}", nb::str(error.value()).c_str());
-    }
-    graph.origins = {};
-    return std::nullopt;
-  }
-
-  void check_unchanged() const override {}
-
- private:
-  std::vector<std::string> results_;
-  nb::object build_;
-};
-
-/// `fork` waits for a compilation while it holds the GIL, which a translation needs. So Python
-/// waits for the runs first. The GIL guards these.
-struct {
-  int runs = 0, forks = 0;
-
-  static void wait_for(const int& count) {
-    while (count > 0) without_gil([] { usleep(200); });
-  }
-} traffic;
+  return ports;
+}
 
 std::vector<Tensor> run(Runner& runner, const std::vector<Tensor>& tensors, bool on_device) {
   std::map<std::string, Tensor> inputs;
   for (size_t i = 0; i < tensors.size(); ++i)
     inputs.emplace(runner.model().inputs.at(i).name, tensors[i]);
-  traffic.wait_for(traffic.forks);
-  const auto leave = [](int* runs) { --*runs; };
-  const std::unique_ptr<int, decltype(leave)> running(&++traffic.runs);
   const RunOptions options{.on_device = on_device, .poll = signal_check()};
-  return without_gil([&] { return runner.run(inputs, options); });
+  return may_trace([&] { return runner.run(inputs, options); });
+}
+
+/// For a function that takes any tensors. Its results stay on the device.
+std::vector<Tensor> call(Runner& runner, std::vector<Tensor> tensors) try {
+  const RunOptions options{.on_device = true, .poll = signal_check()};
+  return may_trace([&] { return runner.run_stages(std::move(tensors), options); });
+} catch (const Error& error) {
+  throw error.at(runner.model().name);
+}
+
+/// Functions that share a device, and the kernels that it has loaded.
+struct Workshop {
+  std::shared_ptr<Compiler> compiler;
+};
+
+void bind_workshop(nb::module_& module) {
+  // One op meets many types and ranks, and each takes a Program.
+  constexpr size_t most_programs = 1024;
+  nb::class_<Workshop>(module, "Workshop")
+      .def("__init__",
+           [](Workshop* place, const Options& options) {
+             new (place) Workshop{std::make_shared<Compiler>(Settings(options))};
+           })
+      .def("function",
+           [](const Workshop& shop, const std::string& name, const std::vector<std::string>& inputs,
+              const nb::object& build) {
+             return new Runner(traced_model(name, open_ports(inputs), {}, in_python(build)),
+                               shop.compiler, most_programs);
+           })
+      .def(
+          "to_device",
+          [](const Workshop& shop, const Tensor& tensor) {
+            return to_device(shop.compiler->device(), tensor);
+          },
+          nb::call_guard<WithoutGil>())
+      .def(
+          "borrow",
+          [](const Workshop& shop, nb::handle array) {
+            return borrow(shop.compiler->device(), array);
+          },
+          nb::arg("array").none());
+  module.def("save_traced", [](const nb::bytes& path, const std::vector<std::string>& inputs,
+                               const nb::object& build, const std::vector<Tensor>& examples) {
+    write_file(raw(path), traced_onnx(open_ports(inputs), in_python(build), examples));
+  });
 }
 
 void watch_forks() {
   nb::module_::import_("os").attr("register_at_fork")(
       nb::arg("before") = nb::cpp_function([] {
-        ++traffic.forks;
-        traffic.wait_for(traffic.runs);
+        ++Traffic::forks;
+        Traffic::wait_for(Traffic::runs);
       }),
-      nb::arg("after_in_parent") = nb::cpp_function([] { --traffic.forks; }),
-      nb::arg("after_in_child") = nb::cpp_function([] { traffic.forks = 0; }));
+      nb::arg("after_in_parent") = nb::cpp_function([] { --Traffic::forks; }),
+      nb::arg("after_in_child") = nb::cpp_function([] { Traffic::forks = 0; }));
 }
 
 }  // namespace
@@ -98,10 +107,11 @@ void bind_function(nb::module_& module) {
            [](Runner* place, const std::string& name, const Ports& inputs,
               const std::vector<std::string>& outputs, const nb::object& build,
               const Options& options) {
-             new (place) Runner(std::make_unique<PythonModel>(name, inputs, outputs, build),
+             new (place) Runner(traced_model(name, as_ports(inputs), outputs, in_python(build)),
                                 Settings(options));
            })
       .def("run", &run)
+      .def("call", &call)
       .def(
           "to_device",
           [](Runner& runner, const Tensor& tensor) { return to_device(runner.device(), tensor); },
@@ -112,6 +122,7 @@ void bind_function(nb::module_& module) {
              return report(runner.last_run().value_or(RunRecord()), runner.device());
            })
       .def("stats", &Runner::stats, nb::call_guard<WithoutGil>());
+  bind_workshop(module);
   module.def("option", [](const Options& options, const std::string& name) {
     const auto spec = std::ranges::find(option_table(), name, &OptionSpec::name);
     GRAFT_ASSERT(spec != option_table().end());

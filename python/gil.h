@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <functional>
+#include <memory>
 
 namespace graft {
 
@@ -32,6 +33,33 @@ template <class Work>
 auto without_gil(Work work) {
   const WithoutGil released;
   return work();
+}
+
+/// A Python object that any thread may copy, and let go of.
+inline std::shared_ptr<const nanobind::object> shared(nanobind::object object) {
+  return {new nanobind::object(std::move(object)), [](const nanobind::object* last) {
+            const nanobind::gil_scoped_acquire held;
+            delete last;
+          }};
+}
+
+/// `fork` waits for a compilation while it holds the GIL, which tracing needs. So Python waits for
+/// the work that may trace first. The GIL guards these.
+struct Traffic {
+  static inline int runs = 0, forks = 0;
+
+  static void wait_for(const int& count) {
+    while (count > 0) without_gil([] { usleep(200); });
+  }
+};
+
+/// `without_gil`, for work that may call back.
+template <class Work>
+auto may_trace(Work work) {
+  Traffic::wait_for(Traffic::forks);
+  const auto leave = [](int* runs) { --*runs; };
+  const std::unique_ptr<int, decltype(leave)> running(&++Traffic::runs);
+  return without_gil(work);
 }
 
 /// For `RunOptions::poll`. Python handles signals on its main thread alone.

@@ -11,16 +11,14 @@
 #include "function.h"
 #include "gil.h"
 #include "graft/graft.h"
+#include "trainer.h"
 
 namespace graft {
 namespace {
 
 namespace nb = nanobind;
 
-/// Paths and options arrive as bytes, because a file's name need not be UTF-8.
-std::string raw(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
-
-/// Nor need a model's names be, or the messages that quote them.
+/// A model's names need not be UTF-8, nor the messages that quote them.
 nb::object decoded(std::string_view text) {
   return nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
 }
@@ -61,10 +59,21 @@ void bind_tensor(nb::module_& module) {
            [](const Tensor& tensor) {
              return to_numpy(without_gil([&] { return tensor.to_host(); }));
            })
+      .def("to_host", &Tensor::to_host, nb::call_guard<WithoutGil>())
       .def("dlpack", &to_dlpack)
       .def("capsule", &to_capsule);
   module.def("view", &view_of);
-  module.def("carrier", [](int64_t size) { return Tensor(DType::u8, {size, 0}); });
+  module.def("carrier", [](const nb::args& given) {
+    auto sizes = nb::cast<Ints>(given);
+    sizes.push_back(0);
+    return Tensor(DType::u8, sizes);
+  });
+  module.def("number", [](nb::handle number, std::string_view name) {
+    const DType dtype = parse_dtype(name).value();
+    if (is_float(dtype)) return tensor_of(dtype, {}, {nb::cast<double>(nb::float_(number))});
+    return tensor_of_integers(dtype, {},
+                              {static_cast<int64_t>(PyLong_AsUnsignedLongLongMask(number.ptr()))});
+  });
   module.def("sample_hash", &sample_hash);
 }
 
@@ -144,7 +153,8 @@ void bind_session(nb::module_& module) {
       .def_static("open_bytes", &open_bytes)
       .def("inputs", [](const Session& session) { return describe(session.inputs()); })
       .def("outputs", [](const Session& session) { return describe(session.outputs()); })
-      .def("borrow", &borrow, nb::arg("array").none())
+      .def("borrow", nb::overload_cast<const Session&, nb::handle>(&borrow),
+           nb::arg("array").none())
       .def("run", &run)
       .def("try_run", &try_run, nb::arg("feed").none(), nb::arg("array"))
       .def("run_on_device", &run_on_device)
@@ -166,4 +176,5 @@ NB_MODULE(_native, module) {
   graft::bind_session(module);
   graft::bind_builder(module);
   graft::bind_function(module);
+  graft::bind_trainer(module);
 }

@@ -76,7 +76,7 @@ auto with_elements(const Array& array, Use use) {
 }
 
 template <class T, class Number>
-T converted(Number x, bool saturates) {
+T converted(Number x, Overflow& overflow) {
   if constexpr (std::is_integral_v<T> && !std::is_integral_v<Number>) {
     using Limits = std::numeric_limits<T>;
     if (x >= static_cast<Number>(Limits::max())) return Limits::max();
@@ -84,7 +84,8 @@ T converted(Number x, bool saturates) {
     return std::isnan(x) ? 0 : static_cast<T>(x);
   } else if constexpr (std::is_same_v<T, Half>) {
     const auto wide = static_cast<float>(x);
-    const bool is_held = saturates && std::isfinite(wide);
+    const bool is_held = overflow.saturates && std::isfinite(wide) && std::abs(wide) > largest_half;
+    if (is_held) overflow.has_saturated = true;
     return Half(is_held ? std::clamp(wide, -largest_half, largest_half) : wide);
   } else {
     return static_cast<T>(x);
@@ -112,18 +113,18 @@ std::vector<Number> read(const Array& array) {
 }
 
 template <class Number>
-void write(const Array& array, const std::vector<Number>& numbers, bool saturates) {
+void write(const Array& array, const std::vector<Number>& numbers, Overflow& overflow) {
   with_elements(array, [&]<class T>(T* elements) {
-    for (const Number number : numbers) *elements++ = converted<T>(number, saturates);
+    for (const Number number : numbers) *elements++ = converted<T>(number, overflow);
   });
 }
 
 template std::vector<double> read(const Array&);
 template std::vector<float> read(const Array&);
 template std::vector<int64_t> read(const Array&);
-template void write(const Array&, const std::vector<double>&, bool);
-template void write(const Array&, const std::vector<float>&, bool);
-template void write(const Array&, const std::vector<int64_t>&, bool);
+template void write(const Array&, const std::vector<double>&, Overflow&);
+template void write(const Array&, const std::vector<float>&, Overflow&);
+template void write(const Array&, const std::vector<int64_t>&, Overflow&);
 
 View dense(const Ints& shape) {
   View view{shape, Ints(shape.size())};

@@ -1,6 +1,7 @@
 // The interpreter's tensors, and walks over them.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -30,10 +31,16 @@ struct Array {
 // `Number` is double, float or int64_t.
 template <class Number>
 std::vector<Number> read(const Array& array);
-/// Integers wrap, and a float becomes one by truncating and saturating. With `saturates`, a finite
-/// number stays finite in fp16.
+/// The chip's mode, and its flag.
+struct Overflow {
+  bool saturates;
+  std::atomic<bool> has_saturated = false;
+};
+
+/// Integers wrap, and a float becomes one by truncating and saturating. If the chip saturates, a
+/// finite number stays finite in fp16.
 template <class Number>
-void write(const Array& array, const std::vector<Number>& numbers, bool saturates);
+void write(const Array& array, const std::vector<Number>& numbers, Overflow& overflow);
 
 /// The element at an index of `shape` lies at `start + sum(index * strides)`.
 struct View {

@@ -3,6 +3,7 @@
 
 #include <exception>
 
+#include "array.h"
 #include "failure.h"
 #include "memory.h"
 
@@ -20,6 +21,7 @@ struct graft_device {
 
   const uint64_t serial;
   const graft::simnpu::Options options;
+  graft::simnpu::Overflow overflow;
   graft::simnpu::Faults faults;
   graft::simnpu::Streams streams;
   graft::simnpu::Memory memory;

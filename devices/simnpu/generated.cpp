@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <filesystem>
+#include <span>
 
 #include "providers.h"
 
@@ -19,10 +20,14 @@ constexpr graft_target ieee_target = {.size = sizeof(graft_target),
 constexpr graft_target saturating_target = [] {
   graft_target target = ieee_target;
   target.prelude = R"(
-#define gk_to_f16(x)                                                                    \
-  ({                                                                                    \
-    const vf32 wide = (x), held = gk_min(wide, gk_splat(f32, 65504));                   \
-    gk_portable_to_f16(gk_select(wide - wide == 0, gk_max(held, gk_splat(f32, -65504)), wide)); \
+__attribute__((visibility("default"))) int simnpu_has_saturated;
+#define gk_to_f16(x)                                                                        \
+  ({                                                                                        \
+    const vf32 wide = (x);                                                                  \
+    const vi32 is_held = (wide - wide == 0) & ((wide > 65504) | (wide < -65504));           \
+    const vf32 end = gk_select(wide > 0, gk_splat(f32, 65504), gk_splat(f32, -65504));      \
+    if (gk_any(is_held)) __atomic_store_n(&simnpu_has_saturated, 1, __ATOMIC_RELAXED);      \
+    gk_portable_to_f16(gk_select(is_held, end, wide));                                      \
   })
 )";
   return target;
@@ -39,17 +44,19 @@ class Compiled final : public graft_kernel {
                        ("simnpu-" + std::to_string(++serial) + "-XXXXXX");
     const int file = mkstemp(path.data());
     if (file < 0) throw Failure{GRAFT_FAILED, "cannot create '" + path + "'"};
-    const bool is_written = write(file, bytes.data(), bytes.size()) == std::ssize(bytes);
+    const bool is_written = ::write(file, bytes.data(), bytes.size()) == std::ssize(bytes);
     close(file);
     if (is_written) library_.reset(dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL));
     unlink(path.c_str());
     if (!library_) throw Failure{GRAFT_FAILED, is_written ? dlerror() : "cannot write " + path};
     main = reinterpret_cast<graft_main_function*>(dlsym(library_.get(), "graft_main"));
     if (main == nullptr) throw Failure{GRAFT_FAILED, "the compiler's output has no graft_main"};
+    has_saturated = static_cast<int*>(dlsym(library_.get(), "simnpu_has_saturated"));
   }
 
   const std::string bytes;
   graft_main_function* main = nullptr;
+  int* has_saturated = nullptr;
 
  private:
   std::unique_ptr<void, int (*)(void*)> library_{nullptr, dlclose};
@@ -86,19 +93,25 @@ void launch(graft_device& device, graft_kernel* kernel, const graft_launch* how)
   Launch launch(device, *kernel, *how);
   // A launch says neither how long its buffers are nor, once saved, which are outputs. The first
   // byte of each is surely read or written, and the last buffer is surely an output.
-  std::vector<void*> buffers;
-  for (size_t i = 0; i < how->buffer_count; ++i)
-    buffers.push_back(i + 1 < how->buffer_count ? launch.read(how->buffers[i], 1)
-                                                : launch.write(how->buffers[i], 1));
+  const std::span all(how->buffers, how->buffer_count);
+  std::vector<void*> buffers(all.size(), launch.write(all.back(), 1));
+  for (size_t i = 0; i + 1 < all.size(); ++i)
+    if (how->in_place == 0 || all[i].memory != all.back().memory ||
+        all[i].offset != all.back().offset)
+      buffers[i] = launch.read(all[i], 1);
   const uint64_t share = how->scratch_bytes, workers = ieee_target.workers;
   std::byte* scratch = share > 0 ? launch.write(how->scratch, share * workers) : nullptr;
-  launch.submit([=, main = static_cast<Compiled*>(kernel)->main, status = launch.status(),
+  launch.submit([=, &compiled = *static_cast<Compiled*>(kernel), &overflow = device.overflow,
+                 status = launch.status(),
                  symbols = std::vector(how->symbols, how->symbols + how->symbol_count),
                  tasks = how->tasks, first = device.options.seed % how->tasks] {
     poison(scratch, share * workers);
     for (int64_t turn = tasks; turn > 0; --turn)
-      main(buffers.data(), symbols.data(), static_cast<int64_t>((first + turn) % tasks), tasks,
-           scratch + turn % workers * share, status);
+      compiled.main(buffers.data(), symbols.data(), static_cast<int64_t>((first + turn) % tasks),
+                    tasks, scratch + turn % workers * share, status);
+    if (compiled.has_saturated != nullptr &&
+        std::atomic_ref(*compiled.has_saturated).exchange(0) != 0)
+      overflow.has_saturated = true;
   });
 }
 
@@ -127,10 +140,10 @@ constexpr graft_provider provider_for(const graft_target& target) {
 
 }  // namespace
 
-const graft_provider& generated_provider(const Options& options) {
+const graft_provider& generated_provider(const Overflow& overflow) {
   static constexpr graft_provider ieee = provider_for(ieee_target);
   static constexpr graft_provider saturating = provider_for(saturating_target);
-  return options.saturates ? saturating : ieee;
+  return overflow.saturates ? saturating : ieee;
 }
 
 }  // namespace graft::simnpu

@@ -100,9 +100,9 @@ void launch(graft_device& device, graft_kernel* kernel, const graft_launch* how)
     arrays[node.result].data = std::exchange(place, place + padded(program.bytes(node.result)));
 
   launch.submit([=, program = std::move(program), status = launch.status(),
-                 saturates = device.options.saturates] {
+                 &overflow = device.overflow] {
     poison(scratch, bytes);
-    program.run(arrays, status, saturates);
+    program.run(arrays, status, overflow);
     for (size_t i = 0; i < outputs.size(); ++i)
       std::copy_n(arrays[program.outputs[i]].data, program.bytes(program.outputs[i]), outputs[i]);
   });
@@ -176,8 +176,8 @@ void launch(graft_device& device, graft_kernel* kernel, const graft_launch* how)
     Array& output = arrays[program.outputs[i]];
     output.data = launch.write(outputs[i]->buffer(), program.bytes(program.outputs[i]));
   }
-  launch.submit([&program, arrays, status = launch.status(), saturates = device.options.saturates] {
-    program.run(arrays, status, saturates);
+  launch.submit([&program, arrays, status = launch.status(), &overflow = device.overflow] {
+    program.run(arrays, status, overflow);
   });
   for (size_t i = 0; i < outputs.size(); ++i) how->allocated[i] = outputs[i]->give_away();
 }

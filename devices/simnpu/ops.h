@@ -23,7 +23,7 @@ struct Call {
   std::vector<Array> in;
   Array out;
   const Attributes& attributes;
-  bool saturates;
+  Overflow& overflow;
   int64_t* status;
   int64_t site;
 
@@ -31,7 +31,7 @@ struct Call {
   int64_t integer(const char* name) const { return list(name).at(0); }
   template <class Number>
   void give(const std::vector<Number>& numbers) const {
-    write(out, numbers, saturates);
+    write(out, numbers, overflow);
   }
   /// The position that an index from data stands for. A bad one is reported, and becomes 0.
   int64_t pick(int64_t index, int64_t size) const;

@@ -67,7 +67,7 @@ bool Program::Node::operator==(const Node& other) const {
          std::ranges::equal(attributes, other.attributes, {}, integers, integers);
 }
 
-void Program::run(std::vector<Array> placed, int64_t* status, bool saturates) const {
+void Program::run(std::vector<Array> placed, int64_t* status, Overflow& overflow) const {
   std::vector<int> readers(placed.size());
   for (const Node& node : nodes)
     for (const size_t id : node.operands) ++readers[id];
@@ -87,7 +87,7 @@ void Program::run(std::vector<Array> placed, int64_t* status, bool saturates) co
       if (!layouts[id].is_row_major()) array.data = buffers.emplace_back(array.bytes()).data();
       return array;
     };
-    Call call{{}, unpacked(node.result), node.attributes, saturates, status, node.site};
+    Call call{{}, unpacked(node.result), node.attributes, overflow, status, node.site};
     for (const size_t id : node.operands)
       if (call.in.emplace_back(unpacked(id)).data != placed[id].data)
         load_tiles(call.in.back(), placed[id].data, layouts[id]);

@@ -24,7 +24,7 @@ struct Program {
   size_t bytes(size_t id) const { return stored_bytes(arrays[id], layouts[id]); }
   /// `placed` is `arrays` with memory for the inputs and outputs, and for any of the others. That
   /// memory holds them in their layouts.
-  void run(std::vector<Array> placed, int64_t* status, bool saturates) const;
+  void run(std::vector<Array> placed, int64_t* status, Overflow& overflow) const;
   bool operator==(const Program&) const = default;
 
   std::vector<Array> arrays;  ///< By value id.

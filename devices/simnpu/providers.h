@@ -13,7 +13,7 @@ struct graft_kernel {
 
 namespace graft::simnpu {
 
-const graft_provider& generated_provider(const Options& options);
+const graft_provider& generated_provider(const Overflow& overflow);
 extern const graft_provider library_provider, graph_provider;
 
 bool is_matrix_work(const graft_node& node);

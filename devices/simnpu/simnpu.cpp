@@ -70,6 +70,16 @@ graft_memory* import_memory(graft_device* device, void* data) {
   return device->enter().memory.has(handle) ? handle : nullptr;
 }
 
+void set_overflow_mode(graft_device& device, graft_overflow_mode mode) {
+  device.overflow.saturates = mode == GRAFT_OVERFLOW_SATURATE;
+  if (device.options.generated) device.providers[0] = &generated_provider(device.overflow);
+}
+
+void take_overflow(graft_device& device, graft_overflow_mode* mode, int32_t* has_saturated) {
+  *mode = device.overflow.saturates ? GRAFT_OVERFLOW_SATURATE : GRAFT_OVERFLOW_IEEE;
+  *has_saturated = device.overflow.has_saturated.exchange(false) ? 1 : 0;
+}
+
 const graft_plugin plugin = {
     .size = sizeof plugin,
     .abi_major = GRAFT_ABI_MAJOR,
@@ -100,6 +110,8 @@ const graft_plugin plugin = {
     .bytes_in_use = [](graft_device* d) { return d->enter().memory.bytes_in_use(); },
     .export_memory = [](graft_device* d, graft_memory* m) -> void* { return d->enter(), m; },
     .import_memory = import_memory,
+    .set_overflow_mode = slot<set_overflow_mode>,
+    .take_overflow = slot<take_overflow>,
 };
 
 }  // namespace
@@ -110,11 +122,12 @@ using namespace graft::simnpu;
 graft_device::graft_device(const graft_settings& settings)
     : serial(++devices_opened),
       options(settings),
+      overflow{options.saturates},
       faults(settings),
       streams(options),
       memory(options.memory, streams, faults) {
   require(settings.index >= 0 && settings.index < device_count, "there is no such device to open");
-  if (options.generated) providers.push_back(&generated_provider(options));
+  if (options.generated) providers.push_back(&generated_provider(overflow));
   if (options.library) providers.push_back(&library_provider);
   if (options.graph) providers.push_back(&graph_provider);
   description = {.size = sizeof description,

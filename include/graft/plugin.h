@@ -198,8 +198,7 @@ typedef struct graft_terms {
 typedef struct graft_launch {
   size_t size;
   graft_stream* stream;
-  /// The region's inputs, then its outputs. No output overlaps another buffer: the engine itself
-  /// moves a new value into the state that it replaces.
+  /// The region's inputs, then its outputs. No output overlaps another buffer, but see `in_place`.
   size_t buffer_count;
   const graft_buffer* buffers;
   /// The region with this launch's sizes. Null for a `generated` provider, which has the rest.
@@ -216,6 +215,9 @@ typedef struct graft_launch {
   graft_buffer status;
   /// With GRAFT_ALLOCATES_OUTPUTS: one for each output, to fill in. The engine will `free` them.
   graft_memory** allocated;
+  /// So many outputs of a generated kernel may be given the very buffer of an input. The kernel was
+  /// written for that.
+  size_t in_place;
 } graft_launch;
 
 typedef struct graft_provider {
@@ -297,6 +299,12 @@ typedef struct graft_description {
   const graft_named_layout* const* layouts;
 } graft_description;
 
+/// What a finite number becomes that is too large for fp16.
+typedef enum graft_overflow_mode {
+  GRAFT_OVERFLOW_IEEE,     ///< An infinity.
+  GRAFT_OVERFLOW_SATURATE  ///< The largest that there is, which only `take_overflow` gives away.
+} graft_overflow_mode;
+
 typedef struct graft_plugin {
   size_t size;
   int32_t abi_major;  ///< GRAFT_ABI_MAJOR.
@@ -364,6 +372,12 @@ typedef struct graft_plugin {
   /// A run is about to return, so host threads that spin for the next launch should sleep. It must
   /// be quick. Other runs may be going on, and work on streams may be unfinished.
   void (*rest)(graft_device*);
+
+  /// Is called between `open` and `describe`, if the user names a mode. It may refuse.
+  graft_status (*set_overflow_mode)(graft_device*, graft_overflow_mode);
+  /// Gives the mode, and whether a kernel has saturated since the last call, which it then forgets.
+  /// The work that is asked about has ended. Without this call, the mode is GRAFT_OVERFLOW_IEEE.
+  graft_status (*take_overflow)(graft_device*, graft_overflow_mode* mode, int32_t* has_saturated);
 } graft_plugin;
 
 /// The one symbol that a plugin exports. It may be called more than once.

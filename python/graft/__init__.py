@@ -1,9 +1,29 @@
-"""graft runs neural networks: `graft.Session("model.onnx").run(None, {"x": x})`."""
+"""graft runs and trains neural networks: `graft.Session("model.onnx").run(None, {"x": x})`."""
 
-from graft import _native
+from graft import _native, ops, optim
+from graft._eager.control import cond, while_loop
+from graft._eager.gradients import grad, value_and_grad
+from graft._eager.jit import jit
+from graft._eager.tensor import Tensor, from_dlpack, tensor
 from graft._native import Error
 from graft._session import Port, Session
-from graft._tensor import Tensor
+from graft._trainer import Trainer
 
 __version__: str = _native.version
-__all__ = ["Error", "Port", "Session", "Tensor", "__version__"]
+__all__ = [
+    "Error",
+    "Port",
+    "Session",
+    "Tensor",
+    "Trainer",
+    "__version__",
+    "cond",
+    "from_dlpack",
+    "grad",
+    "jit",
+    "ops",
+    "optim",
+    "tensor",
+    "value_and_grad",
+    "while_loop",
+]

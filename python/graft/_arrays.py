@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from graft import _native
+from graft._eager.dispatch import Handle
 from graft._errors import error, wrong_type
-from graft._tensor import Tensor
 
 
 class SupportsDLPack(Protocol):
@@ -20,9 +20,17 @@ Borrow = Callable[[object], _native.Tensor | None]
 
 
 def to_tensor(borrow: Borrow, name: str, value: object) -> _native.Tensor:
-    if isinstance(value, Tensor):
-        return value._native
+    if isinstance(value, Handle):
+        return value._elements()
     return borrow(value) or _repack(borrow, name, _to_numpy(name, value))
+
+
+def input_name(name: object) -> str:
+    if not isinstance(name, str):
+        raise wrong_type("an input's name", name, "a string")
+    if not name.isascii() and name.encode(errors="replace").decode() != name:
+        raise error(f"the input name {name!r} is not valid Unicode", "a name from get_inputs()")
+    return name
 
 
 def as_parts(value: Array) -> Array:
@@ -38,7 +46,7 @@ def as_complex(parts: NDArray[Any]) -> NDArray[Any]:
 
 def writable_view(value: Any) -> NDArray[Any] | None:
     """The caller's own elements, unless they are read-only, in a mapped file or on a device."""
-    if isinstance(value, Tensor | np.generic):
+    if isinstance(value, Handle | np.generic):
         return None  # The engine sees to the one, and the other cannot change.
     try:
         array = value if isinstance(value, np.ndarray) else np.from_dlpack(value)

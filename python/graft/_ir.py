@@ -85,3 +85,29 @@ def pad(x: Value, axis: int, before: Size, after: Size, fill: Operand = 0) -> Va
     amounts: list[list[Size]] = [[0] * x.rank, [0] * x.rank]
     amounts[0][axis], amounts[1][axis] = before, after
     return native.pad(x, convert(fill, x.dtype), *amounts)
+
+
+def fixed(x: Value) -> Value:
+    """Gives up on keeping its sizes symbolic."""
+    return reshape(x, [int(size) for size in x.shape])
+
+
+def extreme(reduction: str, x: Value, axis: int) -> tuple[Value, Value]:
+    """With the first index that has it."""
+    x = widened(x)
+    best = native.reduce(reduction, x, [axis])
+    found = select(equal(x, best) | is_nan(x), positions(x, axis), x.shape[axis])
+    return best, native.reduce("reduce_min", found, [axis])
+
+
+def floored_remainder(a: Value, b: Value) -> Value:
+    rest = each("rem", a, b)
+    return select(~equal(rest, 0) & ((rest < 0) ^ (b < 0)), rest + b, rest)
+
+
+def floored_quotient(a: Value, b: Value) -> Value:
+    rest = each("rem", a, b)
+    overshoots = convert(~equal(rest, 0) & ((rest < 0) ^ (b < 0)), a.dtype)
+    if not is_float(a.dtype):
+        return a / b - overshoots
+    return select(equal(b, 0), a / b, each("round", (a - rest) / b) - overshoots)

@@ -11,15 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from graft import _native
-from graft._arrays import Array, as_complex, as_parts, to_tensor, writable_view
+from graft._arrays import Array, as_complex, as_parts, input_name, to_tensor, writable_view
+from graft._eager.dtypes import TYPE_NAMES
+from graft._eager.tensor import Tensor, resident
 from graft._errors import error, suggest, wrong_type
-from graft._tensor import TYPE_NAMES, Tensor
+from graft._options import OptionValue, Path, encoded, make_options
 
 if TYPE_CHECKING:
     from torch.export import ExportedProgram
-
-Path = str | os.PathLike[str]
-OptionValue = Path | int | float | Sequence[str] | Mapping[str, str] | None
 
 _ONNX_TYPES = TYPE_NAMES | {"f32": "float", "f64": "double"}
 
@@ -59,7 +58,7 @@ class Session:
         if isinstance(model, bytes | bytearray | memoryview):
             self._engine = _native.Session.open_bytes(bytes(model), settings)
         else:
-            path = _encoded("the model", model, "a path, ONNX bytes or a torch.export program")
+            path = encoded("the model", model, "a path, ONNX bytes or a torch.export program")
             self._engine = _native.Session.open_file(path, settings)
         self._positions = {port.name: i for i, port in enumerate(self.get_outputs())}
         inputs, outputs = self._engine.inputs(), self._engine.outputs()
@@ -94,13 +93,13 @@ class Session:
     ) -> list[Tensor]:
         """As `run`, but what the device computes stays in its memory, to be fed to a later run."""
         wanted = None if output_names is None else self._find_outputs(output_names)
-        outputs = [Tensor(out) for out in self._engine.run_on_device(self._tensors(input_feed))]
+        outputs = [resident(out) for out in self._engine.run_on_device(self._tensors(input_feed))]
         self._write_back(input_feed, outputs)
         return [outputs[position] for position in wanted] if wanted else outputs
 
     def to_device(self, array: Array) -> Tensor:
         """Copies an array to the device once, for many runs."""
-        return Tensor(self._engine.to_device(to_tensor(self._engine.borrow, "array", array)))
+        return resident(self._engine.to_device(to_tensor(self._engine.borrow, "array", array)))
 
     def explain(self) -> dict[str, Any]:
         """How the last run was carried out: its `steps`, its `fallbacks` and some counts."""
@@ -120,7 +119,7 @@ class Session:
         if self._complex_inputs:
             feed = {n: as_parts(x) if n in self._complex_inputs else x for n, x in feed.items()}
         return {
-            _input_name(name): to_tensor(self._engine.borrow, name, x) for name, x in feed.items()
+            input_name(name): to_tensor(self._engine.borrow, name, x) for name, x in feed.items()
         }
 
     def _write_back(self, feed: Mapping[str, Array], outputs: Sequence[Array]) -> None:
@@ -161,14 +160,6 @@ def port_type(dtype: str) -> str:
     return f"tensor({_ONNX_TYPES[dtype]})"
 
 
-def _input_name(name: object) -> str:
-    if not isinstance(name, str):
-        raise wrong_type("an input's name", name, "a string")
-    if not name.isascii() and name.encode(errors="replace").decode() != name:
-        raise error(f"the input name {name!r} is not valid Unicode", "a name from get_inputs()")
-    return name
-
-
 def _ports(described: "list[_native.Described]") -> list[Port]:
     return [
         Port(name, axes[:-1], "tensor(complex64)")
@@ -176,32 +167,3 @@ def _ports(described: "list[_native.Described]") -> list[Port]:
         else Port(name, axes, port_type(dtype))
         for name, dtype, axes, is_complex, _ in described
     ]
-
-
-def make_options(config: Path | None, values: Mapping[str, object]) -> _native.Options:
-    options = _native.Options()
-    if config is not None:
-        options.load(_encoded("config", config, "the path of a JSON file"))
-    for name, value in values.items():
-        if value is not None:
-            text = _spelled(value, is_list=name.endswith("_ops"))
-            encoded = _encoded(f"the option '{name}'", text, "a string, a number or a path")
-            options.set(os.fsencode(name), encoded)
-    return options
-
-
-def _spelled(value: object, is_list: bool) -> object:
-    if is_list and isinstance(value, Mapping):
-        return ",".join(f"{name}={kind}" for name, kind in value.items())
-    if is_list and isinstance(value, list | tuple | set):
-        return ",".join(map(str, value))
-    return str(value).lower() if isinstance(value, int | float | np.number) else value
-
-
-def _encoded(what: str, value: object, remedy: str) -> bytes:
-    if not isinstance(value, str | os.PathLike):
-        raise wrong_type(what, value, remedy)
-    encoded = os.fsencode(value)
-    if b"\0" in encoded:
-        raise error(f"{what} contains a null character", remedy)
-    return encoded

@@ -13,7 +13,7 @@ from torch.fx import GraphModule
 
 from graft import _native
 from graft._errors import error
-from graft._session import OptionValue, make_options
+from graft._options import OptionValue, make_options
 from graft._torch.runner import Runner
 from graft._torch.segment import COMPILATIONS
 from graft._torch.tracing import decompositions, partition

@@ -55,6 +55,30 @@ std::string read_all(int descriptor, const std::string& path) {
   return bytes;
 }
 
+/// Messages call the file by `name`, here and in the next.
+void fill_file(const std::string& path, const std::string& name,
+               const std::function<void(const Sink&)>& write) {
+  std::ofstream out(path, std::ios::binary);
+  const auto check = [&] {
+    if (!out) throw failure("cannot write '{}': {}", name, reason());
+  };
+  write([&](std::string_view bytes) {
+    out.write(bytes.data(), static_cast<std::streamsize>(bytes.size()));
+    check();
+  });
+  out.close();
+  check();
+}
+
+void sync_file(const std::string& path, const std::string& name) {
+  const int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (descriptor < 0) return;
+  // Pipes, and the folders of some file systems, have nothing to write out.
+  const std::string fault = fsync(descriptor) == 0 || errno == EINVAL ? "" : reason();
+  close(descriptor);
+  if (!fault.empty()) throw failure("cannot write '{}': {}", name, fault);
+}
+
 }  // namespace
 
 std::shared_ptr<const FileBytes> FileBytes::open(const std::string& path) {
@@ -143,11 +167,16 @@ void replace_file(const std::string& path, const std::function<void(const std::s
 
 void write_file(const std::string& path, std::string_view bytes) {
   replace_file(path, [&](const std::string& temporary) {
-    std::ofstream out(temporary, std::ios::binary);
-    out.write(bytes.data(), static_cast<std::streamsize>(bytes.size()));
-    out.close();
-    if (!out) throw failure("cannot write '{}': {}", path, reason());
+    fill_file(temporary, path, [&](const Sink& sink) { sink(bytes); });
   });
+}
+
+void write_durably(const std::string& path, const std::function<void(const Sink&)>& write) {
+  replace_file(path, [&](const std::string& temporary) {
+    fill_file(temporary, path, write);
+    sync_file(temporary, path);
+  });
+  sync_file(std::filesystem::absolute(path).parent_path(), path);
 }
 
 }  // namespace graft

@@ -39,4 +39,8 @@ void drop_pages(const void* data, size_t bytes);
 void replace_file(const std::string& path, const std::function<void(const std::string&)>& write);
 void write_file(const std::string& path, std::string_view bytes);
 
+using Sink = std::function<void(std::string_view)>;
+/// The same in pieces, for work that must not be lost: it is on the disk when this returns.
+void write_durably(const std::string& path, const std::function<void(const Sink&)>& write);
+
 }  // namespace graft

@@ -104,6 +104,8 @@ const std::vector<OptionSpec>& option_table() {
        "An Ascend file that changes the lists of a mixed mode."},
       {"customize_dtypes", path, "", {},
        "An Ascend file that gives op types and nodes their types."},
+      {"overflow", choice, "auto", {"auto", "ieee", "saturate"},
+       "Whether fp16 overflows to infinity, or stops at 65504. `auto` leaves the device as it is."},
       {"winograd", choice, "on", {"on", "off"},
        "Whether 3x3 convolutions may use Winograd's method, which is faster, but lets a huge value "
        "spoil its neighbours."},
@@ -116,6 +118,9 @@ const std::vector<OptionSpec>& option_table() {
        "Op types and nodes to run on the CPU, whatever the device: `Softmax,/head/Gemm`."},
       {"fallback", choice, "warn", {"warn", "allow", "error"},
        "What to do about work that the device cannot take: say so in a line, be quiet, or refuse."},
+      {"deterministic", choice, "off", {"off", "on"},
+       "Whether results must not depend, to the last bit, on the sizes that came before. Each size is "
+       "then compiled by itself."},
       {"memory_limit", bytes, "none", {},
        "The most device memory that the engine allocates, for weights and work: `512MiB`."},
       {"timeout", seconds, "none", {},
@@ -128,6 +133,11 @@ const std::vector<OptionSpec>& option_table() {
   };
   // clang-format on
   return table;
+}
+
+std::optional<int64_t> bytes_in(const std::string& text) {
+  const std::optional<double> bytes = quantity(trimmed(text), byte_units);
+  return bytes ? std::optional<int64_t>(std::llround(*bytes)) : std::nullopt;
 }
 
 std::string OptionSpec::type_name() const {
@@ -147,6 +157,10 @@ std::string OptionSpec::checked(const std::string& value) const {
   if (type == Type::path) return value;
   std::string word = trimmed(value);
   if (type == Type::choice) {
+    if (const std::string lower = lower_case(word); std::ranges::count(choices, "on") > 0)
+      word = lower == "true" || lower == "1"    ? "on"
+             : lower == "false" || lower == "0" ? "off"
+                                                : word;
     for (const std::string& choice : choices)
       if (lower_case(choice) == lower_case(word)) return choice;
     throw bad_input("the option '{}' cannot be '{}'", name, value).remedy(suggest(word, choices));
@@ -190,6 +204,8 @@ Settings::Settings(const Options& options) : chosen_(options.given_) {
   precision_ops = items_of(get("precision_ops"));
   modify_mixlist = expand_home(get("modify_mixlist"));
   customize_dtypes = expand_home(get("customize_dtypes"));
+  overflow = get("overflow");
+  deterministic = get("deterministic") == "on";
   winograd = get("winograd") == "on";
   provider = get("provider");
   for (const std::string& item : items_of(get("provider_ops"))) {
@@ -198,8 +214,7 @@ Settings::Settings(const Options& options) : chosen_(options.given_) {
   }
   host_ops = items_of(get("host_ops"));
   fallback = get("fallback");
-  if (const auto bytes = quantity(get("memory_limit"), byte_units))
-    memory_limit = std::llround(*bytes);
+  memory_limit = bytes_in(get("memory_limit"));
   timeout = quantity(get("timeout"), time_units);
   cache_dir = get("cache_dir").empty() ? default_cache_dir() : expand_home(get("cache_dir"));
   std::istringstream folders(get("plugin_path"));

@@ -31,6 +31,9 @@ struct OptionSpec {
 /// The engine's own options. Plugins add theirs, as `PLUGIN.NAME`.
 const std::vector<OptionSpec>& option_table();
 
+/// Of "512MiB". Nothing, unless it is a positive size.
+std::optional<int64_t> bytes_in(const std::string& text);
+
 /// The value that each option ends up with.
 class Settings {
  public:
@@ -45,7 +48,8 @@ class Settings {
   std::string precision;
   std::vector<std::string> precision_ops;
   std::string modify_mixlist, customize_dtypes;
-  bool winograd = true;
+  std::string overflow;
+  bool winograd = true, deterministic = false;
   std::string provider;
   /// Op types and nodes, each with the kind of provider that it should have.
   std::vector<std::pair<std::string, std::string>> provider_ops;

@@ -121,6 +121,14 @@ Tensor cloned(const Tensor& tensor) {
   return copy;
 }
 
+Tensor converted(const Tensor& tensor, DType dtype) {
+  if (dtype == tensor.dtype()) return cloned(tensor);
+  Tensor result(dtype, tensor.shape());
+  is_float(tensor.dtype()) ? assign(result, elements<double>(tensor))
+                           : assign(result, elements<Wide>(tensor));
+  return result;
+}
+
 Tensor carve(const Tensor& whole, size_t byte_offset, DType dtype, Ints shape) {
   return {dtype, std::move(shape), static_cast<char*>(whole.data()) + byte_offset, whole.owner()};
 }

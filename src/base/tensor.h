@@ -26,9 +26,15 @@ Ints strides_of(const Ints& shape);
 /// "f32[2,3]".
 std::string describe(const Tensor& tensor);
 
+inline std::string_view bytes_of(const Tensor& tensor) {
+  return {static_cast<const char*>(tensor.data()), tensor.bytes()};
+}
+
 /// The same elements under another shape.
 Tensor reshaped(const Tensor& tensor, Ints shape);
 Tensor cloned(const Tensor& tensor);
+/// A copy, as `write_elements` converts.
+Tensor converted(const Tensor& tensor, DType dtype);
 /// A tensor that lives in part of another's bytes.
 Tensor carve(const Tensor& whole, size_t byte_offset, DType dtype, Ints shape);
 

@@ -15,5 +15,7 @@ std::string read_text(const std::string& path, std::string_view what, size_t meb
 /// Without the white space at its ends.
 std::string trimmed(std::string_view text);
 std::string lower_case(std::string text);
+/// Whether it is the pattern, in which a star stands for any text.
+bool matches_pattern(std::string_view text, std::string_view pattern);
 
 }  // namespace graft

@@ -15,7 +15,7 @@ struct Flag {
   std::string names;  ///< Such as "-o,--output". A name with no dash is a required argument.
   std::string value;  ///< What the help calls its value.
   std::string help;
-  std::variant<bool*, int64_t*, std::string*, std::vector<std::string>*> target;
+  std::variant<bool*, int64_t*, double*, std::string*, std::vector<std::string>*> target;
 };
 
 class Command {
@@ -30,6 +30,7 @@ class Command {
 std::unique_ptr<Command> run_command();
 std::unique_ptr<Command> bench_command();
 std::unique_ptr<Command> explain_command();
+std::unique_ptr<Command> train_command();
 std::unique_ptr<Command> formats_command();
 std::unique_ptr<Command> conform_command();
 std::unique_ptr<Command> devices_command();

@@ -21,6 +21,7 @@ const Entry commands[] = {
     {"run", "Run a model once", run_command},
     {"bench", "Measure a model's load time, latency and memory", bench_command},
     {"explain", "Show where each node runs, and why", explain_command},
+    {"train", "Train or fine-tune an ONNX model", train_command},
     {"formats", "List the types and layouts that an AKG kernel can take", formats_command},
     {"conform", "Test a device against the reference", conform_command},
     {"devices", "List the devices", devices_command},
@@ -76,7 +77,7 @@ void refuse_unknown_command(const std::string& word) {
 }
 
 void dispatch(int argc, char** argv) {
-  CLI::App app("Runs neural networks.", "graft");
+  CLI::App app("Runs and trains neural networks.", "graft");
   app.set_version_flag("--version", sformat("graft {}", version()));
   app.require_subcommand(1);
 

@@ -4,7 +4,9 @@
 
 #include "base/error.h"
 #include "compile/fallbacks.h"
+#include "compile/in_place.h"
 #include "compile/islands.h"
+#include "compile/memory_plan.h"
 #include "compile/order.h"
 #include "compile/precision/precision.h"
 #include "compile/prepare.h"
@@ -12,6 +14,7 @@
 #include "compile/select/select.h"
 #include "compile/tailor.h"
 #include "device/catalog.h"
+#include "transform/differentiate.h"
 
 namespace graft {
 namespace {
@@ -25,11 +28,25 @@ Devices open_devices(const Settings& settings) {
       std::ranges::count(devices.front()->providers(), settings.provider, &Provider::kind_name) ==
           0)
     warn(sformat("'{}' has no {} provider, so its others are used", name, settings.provider));
+  Settings host = settings;
+  host.overflow = "auto";
   if (name != "ref" && name != "cpu" && installed_plugins(settings).contains("cpu"))
-    if (auto cpu = open_device("cpu", settings); cpu->space() == Space::host)
+    if (auto cpu = open_device("cpu", host); cpu->space() == Space::host)
       devices.push_back(std::move(cpu));
-  if (name != "ref") devices.push_back(open_device("ref", settings));
+  if (name != "ref") devices.push_back(open_device("ref", host));
   return devices;
+}
+
+void lay_out(Program& program, const Fusion& fusion, std::vector<Step> kernels) {
+  schedule(program, fusion, std::move(kernels));
+  order_lanes(program);
+}
+
+/// At the hints, in the memory in which the device computes.
+int64_t arena_bytes(const Program& program) {
+  Ints bytes;
+  for (const Slot& slot : program.slots) bytes.push_back(program.graph.symbols().hint(slot.bytes));
+  return plan_memory(program, bytes).arena_bytes[program.device->space()];
 }
 
 }  // namespace
@@ -47,6 +64,9 @@ Compiler::Compiler(const Settings& settings, Rules simplifications)
 }
 
 std::shared_ptr<const Program> Compiler::compile(const Graph& imported) {
+  if (has_marks(imported))
+    return compile(
+        without_marks(imported, std::ranges::any_of(device().providers(), &Provider::fuses)));
   device().driver()->check_usable();
   wishes_.read(imported);
   policy_.read(imported);
@@ -67,7 +87,8 @@ std::shared_ptr<const Program> Compiler::compile(const Graph& imported) {
         select_forms(placed, placer_, {[&](const Node& node) { return policy_.may_widen(node); }});
     precision.explain_casts(placed);
     precision.explain_refusals(placed);
-    const Fusion fusion = fuse(placed);
+    Fusion fusion = fuse(placed);
+    overwrite_in_place(placed.graph, fusion);
     std::vector<Fallback> fallbacks = find_fallbacks(placed, fusion);
     refuse_if_asked(fallbacks);
 
@@ -85,8 +106,12 @@ std::shared_ptr<const Program> Compiler::compile(const Graph& imported) {
                                                            .fallbacks = std::move(fallbacks),
                                                            .setbacks = std::move(all_setbacks),
                                                            .reasons = std::move(placed.reasons)});
-    schedule(*program, fusion, std::move(kernels));
-    order_lanes(*program);
+    lay_out(*program, fusion,
+            with_recomputation(std::move(kernels), program->graph, fusion, recomputation,
+                               [&](const std::vector<Step>& trial) {
+                                 lay_out(*program, fusion, trial);
+                                 return arena_bytes(*program);
+                               }));
     weights_.supply(*program, settings_.threads, progress);
     return program;
   }

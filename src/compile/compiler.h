@@ -6,6 +6,7 @@
 #include "compile/place.h"
 #include "compile/precision/policy.h"
 #include "compile/program.h"
+#include "compile/recompute.h"
 #include "compile/weights.h"
 #include "device/kernel_cache.h"
 #include "transform/rewrite.h"
@@ -23,9 +24,14 @@ class Compiler {
 
   Device& device() const { return *devices_.front(); }
   const Devices& devices() const { return devices_; }
+  const Settings& settings() const { return settings_; }
   const KernelCache& cache() const { return cache_; }
   /// Those in the options that no graph so far has had.
   void warn_of_unknown_names() const;
+
+  Recomputation recomputation;
+  /// For those who share it, to hold while they compile.
+  ForkSafeMutex mutex;
 
  private:
   void refuse_if_asked(const std::vector<Fallback>& fallbacks) const;

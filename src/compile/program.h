@@ -62,6 +62,7 @@ struct Passage {
   std::vector<size_t> steps;
   bool host_reads = false;      ///< Whether a kernel on the host needs an input all the same.
   std::optional<size_t> input;  ///< The one in whose bytes an output lies, if any.
+  std::optional<size_t> donor;  ///< The one whose memory it may take.
 };
 
 /// Work that left the requested device.
@@ -81,6 +82,8 @@ struct Program {
   Graph graph;
   std::vector<Slot> slots;
   std::vector<Step> steps;
+  /// The steps before this one overwrite no input, and give all outputs that overwrite none.
+  size_t commitment = 0;
   std::vector<Passage> arrivals, departures;  ///< By port.
   /// The slots in which the host finds the statuses after a run: its own, and the device's.
   int host_statuses = Step::none, device_statuses = Step::none;

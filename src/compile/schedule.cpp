@@ -15,6 +15,10 @@ class Scheduler {
  public:
   Scheduler(Program& program, const Fusion& fusion)
       : program_(program), fusion_(fusion), staging_(program.device->staging()) {
+    program.slots.clear();
+    program.steps.clear();
+    program.arrivals.clear();
+    program.departures.assign(program.graph.outputs.size(), {});
     for (const Value input : program.graph.inputs()) {
       create(input, {Kind::input, Space::host, input.type().bytes(), program.arrivals.size()});
       program.arrivals.emplace_back();
@@ -24,10 +28,19 @@ class Scheduler {
   void run(std::vector<Step> kernels) {
     const int on_host = clear_statuses(kernels, Space::host);
     const int on_device = clear_statuses(kernels, Space::device);
-    for (Step& step : kernels) add_kernel(std::move(step));
-    for (const Output& output : program_.graph.outputs) add_output(output.value);
+    const auto late = std::ranges::find_if(
+        kernels, [](const Step& step) { return !step.region.in_place.empty(); });
+    const auto add = [&](std::span<Step> steps, bool overwrites) {
+      for (Step& step : steps) add_kernel(std::move(step));
+      for (size_t port = 0; port < program_.departures.size(); ++port)
+        if (static_cast<bool>(program_.graph.outputs[port].overwrites) == overwrites)
+          add_output(port);
+    };
+    add({kernels.begin(), late}, false);
     program_.host_statuses = on_host;
     if (on_device != Step::none) program_.device_statuses = bring(on_device, Space::host);
+    program_.commitment = program_.steps.size();
+    add({late, kernels.end()}, true);
   }
 
  private:
@@ -133,8 +146,11 @@ class Scheduler {
                                ? Step::none
                                : find(input, space));
     const Kind kind = provider.has(GRAFT_ALLOCATES_OUTPUTS) ? Kind::provided : Kind::temporary;
-    for (const Value output : step.region.outputs)
+    for (const Value output : step.region.outputs) {
+      copies_.erase(output.id());  // The kernel may have run before.
       step.slots.push_back(create(output, {kind, space, output.type().bytes()}));
+    }
+    for (const auto& [fresh, old] : step.region.in_place) donors_[fresh.id()] = port_of(old);
     if (const Recipe& recipe = step.recipe; recipe.scratch_bytes > 0 || provider.needs_view())
       step.scratch = add({Kind::temporary, space, recipe.scratch_bytes * recipe.workers});
     program_.steps.push_back(std::move(step));
@@ -142,13 +158,15 @@ class Scheduler {
 
   /// A kernel on the host writes straight into an output if it can. Outputs never share their
   /// bytes.
-  void add_output(Value output) {
+  void add_output(size_t port) {
+    const Value output = program_.graph.outputs[port].value;
+    Passage& passage = program_.departures[port];
+    if (output == program_.graph.outputs[port].overwrites)
+      return void(passage.donor = passage.input = port_of(output));
     const Value value = fusion_.owner(output);
-    const Slot wanted{Kind::output, Space::host, output.type().bytes(), program_.departures.size(),
-                      output};
+    const Slot wanted{Kind::output, Space::host, output.type().bytes(), port, output};
     int from = look_up(value, Space::host);
     const int first = copies_[value.id()].front();
-    Passage passage;
     note_steps(passage, [&] {
       if (from == first && slot(from).kind == Kind::temporary && slot(from).space == Space::host &&
           slot(from).bytes == wanted.bytes) {
@@ -161,13 +179,17 @@ class Scheduler {
     if (slot(first).space == Space::device && slot(first).kind != Kind::weight)
       passage.slot = first;
     if (slot(first).kind == Kind::input) passage.input = slot(first).port;
-    program_.departures.push_back(std::move(passage));
+    if (const auto donor = donors_.find(value.id()); donor != donors_.end())
+      passage.donor = donor->second;
   }
+
+  size_t port_of(Value input) { return slot(copies_[input.id()].front()).port; }
 
   Program& program_;
   const Fusion& fusion_;
   const Space staging_;
   std::map<int, std::vector<int>> copies_;  ///< By value id. The first is where it was made.
+  std::map<int, size_t> donors_;            ///< By value id: the input that it is computed over.
 };
 
 }  // namespace

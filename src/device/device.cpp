@@ -18,7 +18,8 @@ constexpr size_t most_flights = 2;
 
 Device::Device(Plugin plugin, int index, const Settings& settings)
     : driver_(std::make_shared<Driver>(std::move(plugin), index, settings)),
-      identity_(sformat("{} {}", driver_->plugin.name, option_values(driver_->plugin, settings))) {
+      identity_(sformat("{} {} {}", driver_->plugin.name, option_values(driver_->plugin, settings),
+                        settings.overflow)) {
   for (const Space kind : {Space::host, Space::pinned, Space::device})
     memories_[static_cast<size_t>(kind)] = std::make_unique<Allocator>(
         [this, kind](int64_t bytes) { return allocate(kind, bytes); }, [this] { settle(0); },
@@ -138,9 +139,9 @@ std::shared_ptr<Device> open_device(const std::string& wanted, const Settings& s
 
   static ForkSafeMutex mutex;
   static std::map<std::string, std::weak_ptr<Device>> shared;
-  const std::string key =
-      sformat("{} {} {} {} {} {}", plugin.path, index, option_values(plugin, settings),
-              settings.threads, settings.memory_limit.value_or(0), settings.timeout.value_or(0));
+  const std::string key = sformat("{} {} {} {} {} {} {}", plugin.path, index, settings.overflow,
+                                  option_values(plugin, settings), settings.threads,
+                                  settings.memory_limit.value_or(0), settings.timeout.value_or(0));
   const std::lock_guard lock(mutex);
   std::erase_if(shared, [](const auto& entry) { return entry.second.expired(); });
   std::shared_ptr<Device> device = shared[key].lock();

@@ -32,6 +32,32 @@ Driver::Driver(Plugin loaded, int index, const Settings& settings)
   if (status == GRAFT_REFUSED)
     throw bad_input("the device '{}' refuses its options: {}", name, last_plugin_message());
   check(status, "be opened");
+  if (const std::string refusal = set_overflow_mode(settings.overflow); !refusal.empty()) {
+    release(plugin.calls.close);
+    throw bad_input("the device '{}' cannot have overflow={}: {}", name, settings.overflow, refusal)
+        .remedy("leave the option out");
+  }
+}
+
+std::string Driver::set_overflow_mode(const std::string& wish) const {
+  if (wish == "auto") return "";
+  const graft_overflow_mode mode = wish == "ieee" ? GRAFT_OVERFLOW_IEEE : GRAFT_OVERFLOW_SATURATE;
+  if (plugin.calls.set_overflow_mode != nullptr)
+    return call(plugin.calls.set_overflow_mode, mode) == GRAFT_OK
+               ? ""
+               : "it refuses: " + last_plugin_message();
+  graft_overflow_mode own = GRAFT_OVERFLOW_IEEE;
+  if (int32_t flag = 0; plugin.calls.take_overflow != nullptr)
+    call(plugin.calls.take_overflow, &own, &flag);
+  return own == mode ? "" : "it has only the other mode";
+}
+
+bool Driver::take_saturation() const {
+  graft_overflow_mode mode = GRAFT_OVERFLOW_IEEE;
+  int32_t flag = 0;
+  if (plugin.calls.take_overflow != nullptr)
+    check(call(plugin.calls.take_overflow, &mode, &flag), "tell of overflows");
+  return mode == GRAFT_OVERFLOW_SATURATE && flag != 0;
 }
 
 Driver::~Driver() { release(plugin.calls.close); }

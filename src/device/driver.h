@@ -34,6 +34,9 @@ class Driver {
   bool has_own_memory() const { return plugin.calls.wrap == nullptr; }
   bool has_streams() const { return has_own_memory() && plugin.calls.create_stream != nullptr; }
 
+  /// Whether a number was held at the end of its range since the last call.
+  bool take_saturation() const;
+
   /// Asynchronous work has failed, so nothing on the device can be trusted any more.
   void lose(const std::string& reason);
   /// The same, when there is no telling if that work will ever end. It is cancelled, if the plugin
@@ -50,6 +53,9 @@ class Driver {
   const std::optional<double> timeout;
 
  private:
+  /// Gives the reason if it cannot.
+  std::string set_overflow_mode(const std::string& wish) const;
+
   graft_device* handle_ = nullptr;
   pid_t process_;
   std::atomic<bool> lost_ = false, abandoned_ = false;

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "export/onnx_forms.h"
 #include "ops/elementwise.h"
+#include "ops/marks.h"
 #include "transform/fold.h"
 #include "transform/rebuild.h"
 
@@ -50,7 +51,8 @@ class Writer {
     if (style.holds_weights) add_weights(region.weights);
     for (size_t i = 0; i < region.inputs.size(); ++i)
       if (!names_.contains(region.inputs[i].id())) add_input(region.inputs[i], ports.inputs[i]);
-    for (const Node* node : region.nodes) add_node(*node);
+    sort_into_bodies(region.nodes);
+    add_body(outside, sizes_);
     for (size_t i = 0; i < region.outputs.size(); ++i)
       add_output(region.outputs[i], ports.outputs[i]);
   }
@@ -60,6 +62,7 @@ class Writer {
 
  private:
   static constexpr int64_t room_for_nodes = 1 << 20;
+  static constexpr int64_t outside = -1;
 
   void declare(Message::Role role, const Name& name, Value value) {
     out_.declare(role, name, value.dtype(), sizes_.axes(value.shape()));
@@ -81,11 +84,55 @@ class Writer {
     sizes_.note_input(name, input.shape());
   }
 
-  void add_node(const Node& node) {
-    Names operands;
-    for (const Value operand : node.operands) operands.push_back(names_.at(operand.id()));
-    const Name& result = names_[node.id] = write_node(node, operands, out_, sizes_);
-    if (std::ranges::count(operands, result) == 0) declare(Message::Role::inner, result, node);
+  /// A node belongs to the innermost loop whose variables it depends on.
+  void sort_into_bodies(const std::vector<const Node*>& nodes) {
+    std::map<int, std::set<int64_t>> loops;  // By node id.
+    for (const Node* node : nodes) {
+      std::set<int64_t>& own = loops[node->id];
+      for (const Value x : node->operands) own.insert(loops[x->id].begin(), loops[x->id].end());
+      if (node->is(Loop::op)) own.erase(node->as<Loop>().number);
+      if (node->is(Carried::op)) {
+        own.insert(node->as<Carried>().loop);
+      } else {
+        bodies_[own.empty() ? outside : *own.rbegin()].push_back(node);
+      }
+    }
+  }
+
+  Names names_of(std::span<const Value> values) const {
+    Names names;
+    for (const Value x : values) names.push_back(names_.at(x.id()));
+    return names;
+  }
+
+  void add_body(int64_t loop, exporting::Sizes& sizes) {
+    for (const Node* node : bodies_[loop]) {
+      if (node->is(Loop::op)) {
+        add_loop(*node, sizes);
+        continue;
+      }
+      const Names operands = names_of(node->operands);
+      const Name& result = names_[node->id] = write_node(*node, operands, out_, sizes);
+      if (std::ranges::count(operands, result) == 0) declare(Message::Role::inner, result, *node);
+    }
+  }
+
+  /// It takes a copy of the sizes, as those that the body computes cannot be seen outside.
+  void add_loop(const Node& loop, exporting::Sizes sizes) {
+    const size_t count = loop.types.size();
+    const std::span<const Value> operands = loop.operands;
+    out_.begin_loop();
+    for (const DType dtype : {DType::i64, DType::boolean})
+      out_.declare(Message::Role::input, out_.fresh_name(), dtype, {});
+    for (const Value carried : operands.subspan(count + 1, count))
+      declare(Message::Role::input, names_[carried.id()] = out_.fresh_name(), carried);
+    add_body(loop.as<Loop>().number, sizes);
+    for (const Value next : operands.last(count + 1)) add_output(next, out_.fresh_name());
+
+    Names firsts = names_of(operands.first(count + 1));
+    firsts.insert(firsts.begin(), "");  // There is no limit to the rounds.
+    for (const Value last : loop.results()) names_[last.id()] = out_.fresh_name();
+    out_.end_loop(firsts, names_of(loop.results()));
   }
 
   void add_output(Value output, const Name& name) {
@@ -96,7 +143,8 @@ class Writer {
 
   Message out_;
   exporting::Sizes sizes_;
-  std::map<int, Name> names_;  ///< By value id.
+  std::map<int, Name> names_;                           ///< By value id.
+  std::map<int64_t, std::vector<const Node*>> bodies_;  ///< By loop.
 };
 
 std::string refusal_of(const Node& node, bool fixed_sizes) {
@@ -114,7 +162,8 @@ Graph with_onnx_forms(const Graph& graph) {
   bool decomposed = false;
   Rebuild pass(graph);
   Graph simpler = pass.run([&](const Node& node) {
-    const std::string reason = node.is(Op::Kind::leaf) ? "" : refusal_of(node, false);
+    const bool is_structure = node.is(Op::Kind::leaf) || node.is(Loop::op) || node.is(Carried::op);
+    const std::string reason = is_structure ? "" : refusal_of(node, false);
     if (reason.empty()) return pass.copy(node);
     if (!node.is(Op::Kind::composite)) throw failure("{}", reason).at(node.label());
     decomposed = true;

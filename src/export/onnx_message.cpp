@@ -1,6 +1,7 @@
 #include "export/onnx_message.h"
 
 #include <array>
+#include <deque>
 #include <protozero/pbf_writer.hpp>
 
 #include "base/format.h"
@@ -20,8 +21,8 @@ struct ModelField     { enum { ir_version = 1, producer_name = 2, graph = 7, ops
 struct OpsetField     { enum { domain = 1, version = 2 }; };
 struct GraphField     { enum { node = 1, name = 2, initializer = 5 }; };
 struct NodeField      { enum { input = 1, output = 2, name = 3, op_type = 4, attribute = 5 }; };
-struct AttributeField { enum { name = 1, real = 2, integer = 3, text = 4, integers = 8, type = 20 }; };
-struct AttributeType  { enum { real = 1, integer = 2, text = 3, integers = 7 }; };
+struct AttributeField { enum { name = 1, real = 2, integer = 3, text = 4, graph = 6, integers = 8, type = 20 }; };
+struct AttributeType  { enum { real = 1, integer = 2, text = 3, graph = 5, integers = 7 }; };
 struct TensorField    { enum { dims = 1, data_type = 2, name = 8, raw_data = 9 }; };
 struct ValueField     { enum { name = 1, type = 2 }; };
 struct TypeField      { enum { tensor_type = 1, elem_type = 1, shape = 2 }; };
@@ -39,6 +40,9 @@ void write(pbf_writer out, const Attribute& attribute) {
   } else if (const auto* text = std::get_if<std::string>(&attribute.value)) {
     out.add_enum(AttributeField::type, AttributeType::text);
     out.add_string(AttributeField::text, *text);
+  } else if (const auto* body = std::get_if<Body>(&attribute.value)) {
+    out.add_enum(AttributeField::type, AttributeType::graph);
+    out.add_message(AttributeField::graph, body->bytes);
   } else {
     out.add_enum(AttributeField::type, AttributeType::integers);
     for (const int64_t number : std::get<Ints>(attribute.value))
@@ -78,7 +82,15 @@ struct Message::Writers {
     graph.add_string(GraphField::name, "main");
   }
 
+  pbf_writer& current() { return bodies.empty() ? graph : bodies.back().out; }
+
+  struct Open {
+    std::string bytes;
+    pbf_writer out{bytes};
+  };
+
   pbf_writer model, graph;
+  std::deque<Open> bodies;
 };
 
 Message::Message(std::set<Name> taken, size_t room) : taken_(std::move(taken)) {
@@ -96,7 +108,7 @@ Name Message::fresh_name() {
 Name Message::node(std::string_view op, const Names& operands, const Attributes& attributes,
                    Names results) {
   if (results.empty()) results = {fresh_name()};
-  pbf_writer out(writers_->graph, GraphField::node);
+  pbf_writer out(writers_->current(), GraphField::node);
   for (const Name& operand : operands) out.add_string(NodeField::input, operand);
   for (const Name& result : results) out.add_string(NodeField::output, result);
   out.add_string(NodeField::name, sformat("{}_{}", op, results.back()));
@@ -105,9 +117,19 @@ Name Message::node(std::string_view op, const Names& operands, const Attributes&
   return results.back();
 }
 
-Name Message::initializer(const Tensor& tensor) {
-  Name name = fresh_name();
-  pbf_writer out(writers_->graph, GraphField::initializer);
+void Message::begin_loop() {
+  writers_->bodies.emplace_back().out.add_string(GraphField::name, fresh_name());
+}
+
+void Message::end_loop(const Names& operands, const Names& results) {
+  Body body{std::move(writers_->bodies.back().bytes)};
+  writers_->bodies.pop_back();
+  node("Loop", operands, {{"body", std::move(body)}}, results);
+}
+
+Name Message::initializer(const Tensor& tensor, Name name) {
+  if (name.empty()) name = fresh_name();
+  pbf_writer out(writers_->current(), GraphField::initializer);
   for (const int64_t size : tensor.shape()) out.add_int64(TensorField::dims, size);
   out.add_int64(TensorField::data_type, element_type(tensor.dtype()));
   out.add_string(TensorField::name, name);
@@ -117,7 +139,7 @@ Name Message::initializer(const Tensor& tensor) {
 }
 
 void Message::declare(Role role, const Name& name, DType dtype, const std::vector<Axis>& axes) {
-  pbf_writer value(writers_->graph, static_cast<protozero::pbf_tag_type>(role));
+  pbf_writer value(writers_->current(), static_cast<protozero::pbf_tag_type>(role));
   value.add_string(ValueField::name, name);
   pbf_writer type(value, ValueField::type);
   pbf_writer tensor(type, TypeField::tensor_type);

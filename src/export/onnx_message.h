@@ -14,9 +14,13 @@ namespace graft::exporting {
 using Name = std::string;
 using Names = std::vector<Name>;
 
+struct Body {
+  std::string bytes;
+};
+
 struct Attribute {
   std::string_view name;
-  std::variant<int64_t, double, Ints, std::string> value;
+  std::variant<int64_t, double, Ints, std::string, Body> value;
 };
 using Attributes = std::vector<Attribute>;
 
@@ -39,7 +43,10 @@ class Message {
   /// Gives the name of the last result.
   Name node(std::string_view op, const Names& operands, const Attributes& attributes = {},
             Names results = {});
-  Name initializer(const Tensor& tensor);
+  /// Until `end_loop`, all goes into the body of a loop.
+  void begin_loop();
+  void end_loop(const Names& operands, const Names& results);
+  Name initializer(const Tensor& tensor, Name name = {});
   void declare(Role role, const Name& name, DType dtype, const std::vector<Axis>& axes);
   std::string finish() &&;
 

@@ -33,14 +33,10 @@ std::unique_ptr<Model> load(std::shared_ptr<const FileBytes> file,
   const bool is_kernel = name.ends_with(".info") ||
                          (!name.ends_with(".onnx") && akg::looks_like_kernel(file->bytes()));
   try {
-    if (file->bytes().empty()) throw bad_input("it is empty").remedy("download or export it again");
-    for (const Mistake& mistake : mistakes)
-      if (file->bytes().starts_with(mistake.signature))
-        throw bad_input("it is {}, not an {}", mistake.what,
-                        is_kernel ? "AKG kernel" : "ONNX model")
-            .remedy(std::string(mistake.remedy));
+    refuse_mistaken_file(file->bytes(), is_kernel ? "AKG kernel" : "ONNX model");
     std::unique_ptr<Model> model =
-        is_kernel ? akg::load(file->bytes()) : onnx::load(std::move(file), path);
+        is_kernel ? akg::load(file->bytes())
+                  : std::make_unique<onnx::OnnxModel>(onnx::decode(file->bytes()), file, path);
     model->name = name;
     return model;
   } catch (const Error& error) {
@@ -49,6 +45,14 @@ std::unique_ptr<Model> load(std::shared_ptr<const FileBytes> file,
 }
 
 }  // namespace
+
+void refuse_mistaken_file(std::string_view bytes, std::string_view wanted) {
+  if (bytes.empty()) throw bad_input("it is empty").remedy("download or export it again");
+  for (const Mistake& mistake : mistakes)
+    if (bytes.starts_with(mistake.signature))
+      throw bad_input("it is {}, not an {}", mistake.what, wanted)
+          .remedy(std::string(mistake.remedy));
+}
 
 std::unique_ptr<Model> load_model(const std::string& path) {
   return load(FileBytes::open(path), path);

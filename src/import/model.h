@@ -29,6 +29,9 @@ class Model {
   std::vector<Port> inputs, outputs;
 };
 
+/// Throws for the files that users often take for the `wanted` kind.
+void refuse_mistaken_file(std::string_view bytes, std::string_view wanted);
+
 /// Both refuse a malformed model, and list every op that cannot be translated.
 std::unique_ptr<Model> load_model(const std::string& path);
 std::unique_ptr<Model> load_model(std::span<const std::byte> bytes);

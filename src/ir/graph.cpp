@@ -11,8 +11,6 @@ namespace graft {
 namespace leaf {
 const Op input{{"input", Op::Kind::leaf, {{"name", std::string()}}}};
 const Op constant{{"constant", Op::Kind::leaf, {{"value", Tensor()}}}};
-const Op parameter{{"parameter", Op::Kind::leaf, {{"name", std::string()}}}};
-const Op state{{"state", Op::Kind::leaf, {{"name", std::string()}}}};
 }  // namespace leaf
 
 namespace {
@@ -135,16 +133,6 @@ Value Graph::constant(Tensor tensor) {
   return add(leaf::constant, {}, {std::move(tensor)}, {std::move(type)});
 }
 
-Value Graph::parameter(std::string name, Type type) {
-  GRAFT_ASSERT(is_static(type.shape));
-  return add(leaf::parameter, {}, {std::move(name)}, {std::move(type)});
-}
-
-Value Graph::state(std::string name, Type type) {
-  GRAFT_ASSERT(is_static(type.shape));
-  return add(leaf::state, {}, {std::move(name)}, {std::move(type)});
-}
-
 const Node& Graph::add(const Op& op, Values operands, Attrs attrs) {
   Types types = infer(*symbols_, op, operands, attrs);
   for (const Type& type : types) {
@@ -198,8 +186,8 @@ void verify(const Graph& graph) {
     if (!output.value || &output.value.graph() != &graph)
       throw failure("the output '{}' is not a value of its graph", output.name);
     const Value state = output.overwrites;
-    if (state && (!state->is(leaf::state) || state.type() != output.value.type()))
-      throw failure("the output '{}' can only overwrite state of its own type, {}", output.name,
+    if (state && (!state->is(leaf::input) || state.type() != output.value.type()))
+      throw failure("the output '{}' can only overwrite an input of its own type, {}", output.name,
                     output.value.type());
   }
 }

@@ -46,6 +46,7 @@ using Values = std::vector<Value>;
 struct Origin {
   std::string op;
   std::string name;
+  bool keeps_types = false;  ///< Whatever the precision: a loss, or an optimiser's update.
 
   std::string str() const { return sformat("{} '{}'", op, name); }
 };
@@ -80,12 +81,9 @@ struct Node {
   std::string label() const;
 };
 
-/// The leaves. All but a constant have one attribute, their name.
 namespace leaf {
-extern const Op input;
-extern const Op constant;   ///< May be folded.
-extern const Op parameter;  ///< May be replaced between runs, which rebuilds its packed forms.
-extern const Op state;      ///< Stays on the device, and is shared between Programs.
+extern const Op input;  ///< Its attribute is its name.
+extern const Op constant;
 }  // namespace leaf
 
 /// Constants up to this many elements are compared by content, and folded as soon as they meet.
@@ -98,7 +96,7 @@ const std::string& leaf_name(Value value);
 struct Output {
   std::string name;
   Value value;
-  /// Mutation: if set, the value is not returned, but becomes this state's after the run.
+  /// Mutation: an input that the caller gives up for this value, which may then take its memory.
   Value overwrites;
 };
 
@@ -110,8 +108,6 @@ class Graph {
 
   Value input(std::string name, Type type);
   Value constant(Tensor tensor);
-  Value parameter(std::string name, Type type);
-  Value state(std::string name, Type type);
   /// Applies the op's type rule. An equal node is reused.
   const Node& add(const Op& op, Values operands, Attrs attrs = {});
   /// The same, with the types taken on trust. `verify` checks them.

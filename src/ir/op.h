@@ -52,6 +52,10 @@ struct OpTraits {
   Types (*infer)(Symbols&, const Attrs&, std::span<const Type>) = nullptr;
   /// Composites: the same results from simpler ops.
   std::vector<Value> (*decompose)(const Attrs&, std::span<const Value>) = nullptr;
+  /// From the operands, the results and the results' gradients, in one list: the operands'
+  /// gradients, which may yet have to be summed over the axes that were stretched. A null one is 0.
+  /// Where a composite has none, or gives an empty list, its decomposition is differentiated.
+  std::vector<Value> (*gradient)(const Attrs&, std::span<const Value>) = nullptr;
   /// Primitives: fills the results. Tensors are plain, and the attributes hold no symbols.
   void (*evaluate)(const Attrs&, std::span<const Tensor>, std::span<const Tensor>) = nullptr;
   /// Movement: the sources of a result's element. They are disjoint, except that the last may have
@@ -61,8 +65,8 @@ struct OpTraits {
   Index (*relocate)(const Node&, const Index&) = nullptr;
   const Pointwise* pointwise = nullptr;
   const Reducer* reducer = nullptr;
-  /// Whether a kernel generator made it up for its own use. No plugin is asked about such an op.
-  /// If it is a primitive, it prepares a weight, and is always folded.
+  /// Whether a kernel generator or a transform made it up for its own use. No plugin is asked about
+  /// such an op. If it is a primitive, it prepares a weight, and is always folded.
   bool is_tailored = false;
 };
 
@@ -99,6 +103,9 @@ constexpr size_t field_count() {
 
 }  // namespace detail
 
+// The fields are filled in one flat list, which may run on from a base into its heir.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wmissing-braces"
 /// An op's struct, with its fields filled from the attributes, in order.
 template <class T>
 T read_attrs(const Attrs& attrs) {
@@ -107,6 +114,7 @@ T read_attrs(const Attrs& attrs) {
   }
   (std::make_index_sequence<detail::field_count<T>()>());
 }
+#pragma GCC diagnostic pop
 
 /// The attributes, with every symbol replaced by its value.
 Attrs bind_attrs(Attrs attrs, std::span<const int64_t> symbols);

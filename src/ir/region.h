@@ -25,6 +25,8 @@ struct Region {
   Shape domain;
   /// By node id: the operand whose index a node follows.
   std::map<int, int> spine;
+  /// Outputs that may be given the memory of an input, each with that input.
+  std::vector<std::pair<Value, Value>> in_place;
 };
 
 /// How a kernel needs the tensors of one node to lie in memory.

@@ -13,6 +13,7 @@ namespace {
 struct Relu {
   static Type infer(Symbols& /*symbols*/, const Type& x) { return x; }
   static Value decompose(Value x) { return select(less(x, 0), 0, x); }
+  static Value gradient(Value /*x*/, Value y, Value dy) { return select(less_equal(y, 0), 0, dy); }
 };
 
 struct Clamp {
@@ -39,22 +40,39 @@ struct OnFloats {
 struct Sigmoid {
   static constexpr auto infer = OnFloats::infer;
   static Value decompose(Value x) { return 1 / (1 + exp(-x)); }
+  static Value gradient(Value /*x*/, Value y, Value dy) { return dy * y * (1 - y); }
 };
 
 struct Silu {
   static constexpr auto infer = OnFloats::infer;
   static Value decompose(Value x) { return x / (1 + exp(-x)); }
+  static Value gradient(Value x, Value /*y*/, Value dy) {
+    return dy * sigmoid(x) * (1 + x * (1 - sigmoid(x)));
+  }
 };
 
 struct Gelu {
   int64_t approximate;
 
   static constexpr auto infer = OnFloats::infer;
+  static constexpr double cubic = 0.044715,
+                          steepness = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+
+  Value curve(Value x) const {
+    return approximate != 0 ? tanh((x + x * x * x * cubic) * steepness)
+                            : erf(x * (1 / std::numbers::sqrt2));
+  }
   Value decompose(Value x) const {
-    using std::numbers::inv_sqrtpi, std::numbers::sqrt2;
-    const Value curve = approximate != 0 ? tanh((x + x * x * x * 0.044715) * (sqrt2 * inv_sqrtpi))
-                                         : erf(x * (1 / sqrt2));
-    return x * 0.5 * (1 + curve);
+    const Value bent = curve(x);
+    return x * 0.5 * (1 + bent);
+  }
+  Value gradient(Value x, Value /*y*/, Value dy) const {
+    // Past this, the slope is 0 or 1, and a square might overflow.
+    x = maximum(minimum(x, 40), -40);
+    const Value bent = curve(x);
+    const Value slope =
+        approximate != 0 ? (1 - bent * bent) * (1 + x * x * (3 * cubic)) : exp(x * x * -0.5);
+    return dy * 0.5 * (1 + bent + x * slope * steepness);
   }
 };
 

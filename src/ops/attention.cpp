@@ -1,6 +1,3 @@
-// An op's fields are filled in one flat list, which here runs on from a base into its heir.
-#pragma GCC diagnostic ignored "-Wmissing-braces"
-
 #include "ops/attention.h"
 
 #include "ops/check.h"
@@ -14,7 +11,7 @@
 namespace graft {
 namespace {
 
-struct AttentionOp : Attention {
+struct Attending : Attention {
   static Type infer(Symbols& symbols, const Type& q, const Type& k, const Type& v, const Type& bias,
                     const Type& keep) {
     check::floating(q);
@@ -35,15 +32,36 @@ struct AttentionOp : Attention {
     return cast(zero_nan != 0 ? select(is_nan(shares), 0, shares) : shares, q.dtype());
   }
 
-  Value decompose(Value q, Value k, Value v, Value bias, Value keep) const {
-    return matmul(weights(q, k, bias, keep), v);
+  /// The gradient of the softmax's operand.
+  static Value of_scores(Value shares, Value v, Value y, Value dy) {
+    return shares * (matmul(dy, swap_axes(v, -1, -2)) - sum(dy * y, {-1}));
   }
 };
 
-struct AttentionGradient : AttentionOp {
+struct AttentionOp : Attending {
+  Value decompose(Value q, Value k, Value v, Value bias, Value keep) const {
+    return matmul(weights(q, k, bias, keep), v);
+  }
+
+  Values gradient(Value q, Value k, Value v, Value bias, Value keep, Value y, Value dy) const {
+    const auto stretched = [&](Value x) {
+      Shape shape = y.shape();
+      std::copy_n(x.shape().end() - 2, 2, shape.end() - 2);
+      return broadcast(x, shape);
+    };
+    Values all = apply_op(y.graph(), attention_gradient,
+                          {stretched(q), stretched(k), stretched(v), bias, keep, y, dy},
+                          {scale, fill, zero_nan});
+    all.push_back(cast(of_scores(weights(q, k, bias, keep), v, y, dy), bias.dtype()));
+    all.emplace_back();
+    return all;
+  }
+};
+
+struct AttentionGradient : Attending {
   static Types infer(Symbols& symbols, const Type& q, const Type& k, const Type& v,
                      const Type& bias, const Type& keep, const Type& y, const Type& dy) {
-    const Type result = AttentionOp::infer(symbols, q, k, v, bias, keep);
+    const Type result = Attending::infer(symbols, q, k, v, bias, keep);
     for (const Type& operand : {y, dy}) {
       check::same_dtype(operand, result);
       check::same_shape(symbols, operand, result);
@@ -58,8 +76,7 @@ struct AttentionGradient : AttentionOp {
 
   Values decompose(Value q, Value k, Value v, Value bias, Value keep, Value y, Value dy) const {
     const Value shares = weights(q, k, bias, keep);
-    const Value surplus = matmul(dy, swap_axes(v, -1, -2)) - sum(dy * y, {-1});
-    const Value scores = select(keep, shares * surplus * scale, 0);
+    const Value scores = select(keep, of_scores(shares, v, y, dy) * scale, 0);
     return {matmul(scores, k), matmul(swap_axes(scores, -1, -2), q),
             matmul(swap_axes(shares, -1, -2), dy)};
   }

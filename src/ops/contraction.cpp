@@ -3,6 +3,8 @@
 #include <numeric>
 
 #include "ops/check.h"
+#include "ops/conv_gradient.h"
+#include "ops/conv_transpose.h"
 #include "ops/define.h"
 #include "ops/elementwise.h"
 #include "ops/movement.h"
@@ -67,6 +69,17 @@ struct MatMulOp {
 
   static void evaluate(const Tensor& a, const Tensor& b, const Tensor& result) {
     is_float(a.dtype()) ? multiply<double>(a, b, result) : multiply<Wide>(a, b, result);
+  }
+
+  static Values gradient(Value a, Value b, Value /*y*/, Value dy) {
+    const auto turned = [](Value x) { return swap_axes(x, -1, -2); };
+    const Value da = matmul(dy, turned(b));
+    // One matrix of weights meets all the rows in one product.
+    if (b.rank() == 2)
+      for (Value* x : {&a, &dy})
+        *x = reshape(*x, {product(std::span(x->shape()).first(x->rank() - 1)), x->dim(-1)});
+    // The gradient then lies as the weights do.
+    return {da, b->is(Transpose::op) ? turned(matmul(turned(dy), a)) : matmul(turned(a), dy)};
   }
 };
 
@@ -141,6 +154,14 @@ struct ConvOp : Conv {
 
   void evaluate(const Tensor& x, const Tensor& w, const Tensor& result) const {
     is_float(x.dtype()) ? correlate<double>(x, w, result) : correlate<Wide>(x, w, result);
+  }
+
+  Values gradient(Value x, Value w, Value y, Value dy) const {
+    ConvTranspose back{strides, dilations, before, {}, groups};
+    for (int i = 0; i < x.rank() - 2; ++i)
+      back.after.push_back((y.dim(i + 2) - 1) * strides[i] + (w.dim(i + 2) - 1) * dilations[i] + 1 -
+                           before[i] - x.dim(i + 2));
+    return {conv_transpose(dy, w, back), conv_weight_gradient(x, dy, *this, w.shape())};
   }
 };
 

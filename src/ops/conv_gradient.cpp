@@ -1,6 +1,3 @@
-// An op's fields are filled in one flat list, which here runs on from a base into its heir.
-#pragma GCC diagnostic ignored "-Wmissing-braces"
-
 #include "ops/conv_gradient.h"
 
 #include <numeric>
@@ -72,5 +69,11 @@ struct WeightGradientOp : ConvWeightGradient {
 const Op ConvWeightGradient::op =
     define<WeightGradientOp>("conv_weight_gradient", Op::Kind::composite, "strides", "dilations",
                              "before", "after", "groups", "kernel");
+
+Value conv_weight_gradient(Value x, Value dy, const Conv& how, const Shape& weights) {
+  return apply_op(ConvWeightGradient::op, {x, dy},
+                  {how.strides, how.dilations, how.before, how.after, how.groups,
+                   evaluate({weights.begin() + 2, weights.end()})});
+}
 
 }  // namespace graft

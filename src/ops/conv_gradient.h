@@ -12,4 +12,6 @@ struct ConvWeightGradient : Conv {
   Ints kernel;
 };
 
+Value conv_weight_gradient(Value x, Value dy, const Conv& how, const Shape& weights);
+
 }  // namespace graft

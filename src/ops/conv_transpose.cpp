@@ -4,27 +4,12 @@
 
 #include "ops/check.h"
 #include "ops/contraction.h"
+#include "ops/conv_gradient.h"
 #include "ops/define.h"
 #include "ops/movement.h"
 
 namespace graft {
 namespace {
-
-Value extended(Value x, int64_t axis, const Size& length) {
-  const Shape none(x.shape().size(), 0);
-  Shape zeros = none;
-  zeros[axis] = length - x.dim(axis);
-  return pad(x, scalar_like(x, 0), none, zeros);
-}
-
-/// Puts `gap - 1` zeros between the elements of an axis.
-Value spread_out(Value x, int64_t axis, int64_t gap) {
-  if (gap == 1) return x;
-  Shape shape = x.shape();
-  shape[axis] = shape[axis] * gap;
-  return slice(reshape(extended(unsqueeze(x, {axis + 1}), axis + 1, gap), shape), axis, 0,
-               shape[axis] - gap + 1);
-}
 
 struct ConvTransposeOp : ConvTranspose {
   int64_t axes() const { return std::ssize(strides); }
@@ -114,6 +99,15 @@ struct ConvTransposeOp : ConvTranspose {
       how.after.push_back(symbols.max(needed + skipped - x.dim(i + 2), 0));
     }
     return slice(interleaved(conv(x, phases, how), w.dim(1)), starts, shape, Ints(x.rank(), 1));
+  }
+
+  Values gradient(Value x, Value w, Value /*y*/, Value dy) const {
+    Conv how{strides, dilations, before, after, groups};
+    for (int64_t i = 0; i < axes(); ++i) {
+      how.after[i] = x.graph().symbols().max(after[i], 0);
+      dy = slice(dy, i + 2, 0, dy.dim(i + 2) + after[i] - how.after[i]);
+    }
+    return {conv(dy, w, how), conv_weight_gradient(dy, x, how, w.shape())};
   }
 };
 

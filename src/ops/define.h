@@ -2,6 +2,7 @@
 //
 //     Type  infer(Symbols&, const Type& x, ...) const;     // or Types, or a span of operands
 //     Value decompose(Value x, ...) const;                  // a composite
+//     Value gradient(Value x, ..., Value y, Value dy) const;            // or Values
 //     void  evaluate(const Tensor& x, ..., const Tensor& result) const;  // a primitive
 //     std::vector<Source> locate(const Node&, const Index&) const;      // movement
 //     Index relocate(const Node&, const Index&) const;                   // one-to-one movement
@@ -58,7 +59,10 @@ OpTraits define(std::string_view name, Op::Kind kind, Names... attributes) {
   static_assert(sizeof...(Names) == detail::field_count<T>(), "name every field");
   OpTraits op{name, kind, {{attributes, Attr()}...}};
   [&]<size_t... I>(std::index_sequence<I...>) {
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wmissing-braces"  // See `read_attrs`.
     [[maybe_unused]] const T probed{detail::AttrProbe{&op.attributes[I].second}...};
+#pragma GCC diagnostic pop
   }
   (std::index_sequence_for<Names...>());
 
@@ -74,6 +78,13 @@ OpTraits define(std::string_view name, Op::Kind kind, Names... attributes) {
       const T self = read_attrs<T>(attrs);
       auto hook = [&](auto... x) -> decltype(self.decompose(x...)) { return self.decompose(x...); };
       return detail::listed(detail::spread(hook, operands));
+    };
+  }
+  if constexpr (requires { &T::gradient; }) {
+    op.gradient = [](const Attrs& attrs, std::span<const Value> values) {
+      const T self = read_attrs<T>(attrs);
+      auto hook = [&](auto... x) -> decltype(self.gradient(x...)) { return self.gradient(x...); };
+      return detail::listed(detail::spread(hook, values));
     };
   }
   if constexpr (requires { &T::evaluate; }) {

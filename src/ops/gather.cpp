@@ -46,6 +46,12 @@ struct GatherOp : Gather {
       out += bytes;
     } while (advance(at, result.shape()));
   }
+
+  Values gradient(Value x, Value indices, Value y, Value dy) const {
+    Shape shape = y.shape();
+    shape[axis] = x.dim(axis);
+    return {scatter(zeros(x, shape), indices, dy, axis, "add"), Value()};
+  }
 };
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include "ops/check.h"
 #include "ops/define.h"
 #include "ops/elementwise.h"
+#include "ops/serial.h"
 
 namespace graft {
 namespace {
@@ -59,6 +60,7 @@ struct ReshapeOp : Reshape {
   Index relocate(const Node& node, const Index& at) const {
     return reindex(at, node.operands[0].shape(), shape);
   }
+  static Value gradient(Value x, Value /*y*/, Value dy) { return reshape(dy, x.shape()); }
 };
 
 struct TransposeOp : Transpose {
@@ -83,6 +85,11 @@ struct TransposeOp : Transpose {
     return {{0, from}};
   }
   Index relocate(const Node& /*node*/, const Index& at) const { return permuted(at); }
+  Value gradient(Value /*x*/, Value /*y*/, Value dy) const {
+    Ints back(order.size());
+    for (int64_t i = 0; i < std::ssize(order); ++i) back[order[i]] = i;
+    return transpose(dy, back);
+  }
 };
 
 struct BroadcastOp : Broadcast {
@@ -97,6 +104,7 @@ struct BroadcastOp : Broadcast {
   static Sources locate(const Node& node, const Index& at) {
     return {{0, broadcast_index(node.operands[0].shape(), at)}};
   }
+  static Value gradient(Value /*x*/, Value /*y*/, Value dy) { return dy; }
 };
 
 struct SliceOp : Slice {
@@ -126,6 +134,16 @@ struct SliceOp : Slice {
   Sources locate(const Node& /*node*/, Index at) const {
     for (size_t i = 0; i < at.size(); ++i) at[i] = starts[i] + at[i] * steps[i];
     return {{0, at}};
+  }
+  Value gradient(Value x, Value y, Value dy) const {
+    if (x.graph().symbols().equal(y.type().count(), 0)) return {};
+    Shape before, after;
+    for (int i = 0; i < x.rank(); ++i) {
+      dy = spread_out(steps[i] < 0 ? reverse(dy, i) : dy, i, std::abs(steps[i]));
+      before.push_back(steps[i] < 0 ? starts[i] + 1 - dy.dim(i) : starts[i]);
+      after.push_back(x.dim(i) - before[i] - dy.dim(i));
+    }
+    return pad(dy, scalar_like(dy, 0), before, after);
   }
 };
 
@@ -166,6 +184,15 @@ struct ConcatOp : Concat {
     }
     return sources;
   }
+  Values gradient(std::span<const Value> parts_y_dy) const {
+    Values gradients;
+    Size start = 0;
+    for (const Value part : parts_y_dy.first(parts_y_dy.size() - 2)) {
+      gradients.push_back(slice(parts_y_dy.back(), axis, start, part.dim(axis)));
+      start = start + part.dim(axis);
+    }
+    return gradients;
+  }
 };
 
 struct PadOp : Pad {
@@ -196,6 +223,12 @@ struct PadOp : Pad {
     }
     return {inside, {1, {}}};
   }
+  Values gradient(Value x, Value fill, Value /*y*/, Value dy) const {
+    const Value is_inside =
+        pad(broadcast(scalar_like(x, 1), x.shape()), scalar_like(x, 0), before, after);
+    return {slice(dy, before, x.shape(), Ints(before.size(), 1)),
+            constant_of(fill) != nullptr ? Value() : select(equal(is_inside, 0), dy, 0)};
+  }
 };
 
 struct WindowsOp : Windows {
@@ -225,6 +258,17 @@ struct WindowsOp : Windows {
     for (size_t i = 0, axis = from.size() - kernel.size(); i < kernel.size(); ++i, ++axis)
       from[axis] = at[axis] * strides[i] + at[from.size() + i] * dilations[i];
     return {{0, from}};
+  }
+  Value gradient(Value x, Value /*y*/, Value dy) const {
+    const auto first = x.shape().end() - std::ssize(kernel);
+    const Shape image(first, x.shape().end());
+    const Size images = product(Shape(x.shape().begin(), first));
+    const Value pixels =
+        windows(reshape(iota(x.graph(), product(image)), image), kernel, strides, dilations);
+    const Size taps = pixels.type().count();
+    return reshape(scatter(zeros(x, {images, product(image)}), reshape(pixels, {1, taps}),
+                           reshape(dy, {images, taps}), 1, "add"),
+                   x.shape());
   }
 };
 
@@ -366,6 +410,21 @@ Value pad(Value x, Value fill, Shape before, Shape after) {
   const Shape none(x.shape().size(), 0);
   if (before == none && after == none) return x;
   return apply_op(Pad::op, {x, fill}, {std::move(before), std::move(after)});
+}
+
+Value extended(Value x, int64_t axis, const Size& length) {
+  const Shape none(x.shape().size(), 0);
+  Shape amounts = none;
+  amounts[axis] = length - x.dim(axis);
+  return pad(x, scalar_like(x, 0), none, amounts);
+}
+
+Value spread_out(Value x, int64_t axis, int64_t gap) {
+  if (gap == 1) return x;
+  Shape shape = x.shape();
+  shape[axis] = shape[axis] * gap;
+  return slice(reshape(extended(unsqueeze(x, {axis + 1}), axis + 1, gap), shape), axis, 0,
+               shape[axis] - gap + 1);
 }
 
 Value windows(Value x, Ints kernel, Ints strides, Ints dilations) {

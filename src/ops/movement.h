@@ -60,6 +60,9 @@ Value transpose(Value x, Ints order);
 Value swap_axes(Value x, int64_t a, int64_t b);
 /// Stretches `x` to exactly `shape`.
 Value broadcast(Value x, Shape shape);
+inline Value zeros(Value like, Shape shape) {
+  return broadcast(scalar_like(like, 0), std::move(shape));
+}
 /// The axes are those of the result.
 Value unsqueeze(Value x, Ints axes);
 Value squeeze(Value x, Ints axes);
@@ -70,6 +73,10 @@ Value reverse(Value x, int64_t axis);
 Value concat(Values parts, int64_t axis);
 /// No amount may be negative.
 Value pad(Value x, Value fill, Shape before, Shape after);
+/// With zeros at the end of an axis. Here and in the next, the axis is not negative.
+Value extended(Value x, int64_t axis, const Size& length);
+/// Puts `gap - 1` zeros between the elements of an axis.
+Value spread_out(Value x, int64_t axis, int64_t gap);
 Value windows(Value x, Ints kernel, Ints strides, Ints dilations);
 Value iota(Graph& graph, const Size& count);
 

@@ -5,6 +5,7 @@
 #include "ops/define.h"
 #include "ops/elementwise.h"
 #include "ops/movement.h"
+#include "ops/norm_training.h"
 #include "ops/reduce.h"
 
 namespace graft {
@@ -20,6 +21,7 @@ struct SoftmaxOp : Softmax {
     const Value e = exp(x - max(x, {axis}));
     return e * (1 / sum(e, {axis}));
   }
+  Value gradient(Value /*x*/, Value y, Value dy) const { return y * (dy - sum(dy * y, {axis})); }
 };
 
 struct LogSoftmax : SoftmaxOp {
@@ -30,6 +32,7 @@ struct LogSoftmax : SoftmaxOp {
     const Value ties = sum(cast(is_peak, x.dtype()), {axis}) - 1;
     return shifted - log_one_plus(sum(select(is_peak, 0, exp(shifted)), {axis}) + ties);
   }
+  Value gradient(Value /*x*/, Value y, Value dy) const { return dy - exp(y) * sum(dy, {axis}); }
 };
 
 Type normalised(Symbols& symbols, const Type& x, int64_t axis, const Types& affine) {
@@ -42,14 +45,20 @@ Type normalised(Symbols& symbols, const Type& x, int64_t axis, const Types& affi
   return x;
 }
 
-Value mean_from(int64_t axis, Value x) {
+Ints axes_from(int64_t axis, Value x) {
   Ints axes;
   while (axis < x.rank()) axes.push_back(axis++);
-  return mean(x, axes);
+  return axes;
+}
+
+Value mean_from(int64_t axis, Value x) { return mean(x, axes_from(axis, x)); }
+
+Value inverse_root_mean_square(Value x, int64_t axis, double epsilon) {
+  return 1 / sqrt(mean_from(axis, x * x) + epsilon);
 }
 
 Value over_root_mean_square(Value x, int64_t axis, double epsilon) {
-  return x * (1 / sqrt(mean_from(axis, x * x) + epsilon));
+  return x * inverse_root_mean_square(x, axis, epsilon);
 }
 
 struct LayerNormOp : LayerNorm {
@@ -58,6 +67,12 @@ struct LayerNormOp : LayerNorm {
   }
   Value decompose(Value x, Value scale, Value bias) const {
     return over_root_mean_square(x - mean_from(axis, x), axis, epsilon) * scale + bias;
+  }
+  Values gradient(Value x, Value scale, Value /*bias*/, Value /*y*/, Value dy) const {
+    const Value centre = mean_from(axis, x);
+    const Value inverse = inverse_root_mean_square(x - centre, axis, epsilon);
+    const Values all = norm_gradient(x, scale, centre, inverse, dy, axes_from(axis, x));
+    return {all[0], all[1], dy};
   }
 };
 

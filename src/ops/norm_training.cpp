@@ -1,5 +1,4 @@
-// What training adds to the norms: statistics of the batch, and gradients.
-#include <algorithm>
+#include "ops/norm_training.h"
 
 #include "ops/check.h"
 #include "ops/define.h"
@@ -10,33 +9,12 @@
 namespace graft {
 namespace {
 
-/// A sum over a whole batch is taken in two steps. The first is over so few elements that they stay
-/// in the cache, and has work for every core.
-struct Steps {
-  Ints first, second;
-
-  Steps(const Shape& shape, Ints axes) : second(std::move(axes)) {
-    std::erase_if(second, [&](int64_t axis) { return shape[axis] == 1; });
-    for (Size count = 1; second.size() > 1; second.pop_back()) {
-      count = count * shape[second.back()];
-      if (!first.empty() && !(count.is_constant() && count.constant() <= 100)) break;
-      first.insert(first.begin(), second.back());
-    }
-  }
-};
-
-/// Sums along the axes on which `shape` would stretch to `x`, which keeps its rank.
-Value sum_to(Value x, Shape shape) {
-  shape.insert(shape.begin(), x.rank() - shape.size(), 1);
-  Ints axes;
-  for (int axis = 0; axis < x.rank(); ++axis)
-    if (shape[axis] == 1) axes.push_back(axis);
-  const Steps steps(x.shape(), axes);
-  return sum(sum(x, steps.first), steps.second);
+Ints all_but_channels(Value x) {
+  Ints axes = {0};
+  for (int axis = 2; axis < x.rank(); ++axis) axes.push_back(axis);
+  return axes;
 }
 
-/// The operands are x, and a scale and a bias for each index of axis 1. The results are x
-/// normalised, and each channel's mean and variance.
 struct BatchNormTraining {
   double epsilon;
 
@@ -52,11 +30,9 @@ struct BatchNormTraining {
   }
 
   Values decompose(Value x, Value scale, Value bias) const {
-    Ints axes = {0};
-    for (int axis = 2; axis < x.rank(); ++axis) axes.push_back(axis);
     const auto square = [](Value v) { return v * v; };
     // The variance is the mean of the parts' own, and of how far they lie apart.
-    const Steps steps(x.shape(), axes);
+    const ReductionSteps steps(x.shape(), all_but_channels(x));
     const Value parts = mean(x, steps.first);
     const Value within = mean(square(x - parts), steps.first);
     const Value centre = mean(parts, steps.second);
@@ -65,10 +41,19 @@ struct BatchNormTraining {
     return {(x - centre) * factor + reshape(bias, centre.shape()), reshape(centre, scale.shape()),
             reshape(variance, scale.shape())};
   }
+
+  Values gradient(Value x, Value scale, Value /*bias*/, Value /*y*/, Value centre, Value variance,
+                  Value dy, Value dcentre, Value dvariance) const {
+    if (dcentre || dvariance) return {};
+    Shape channels(x.rank(), 1);
+    channels[1] = x.dim(1);
+    const Values all =
+        norm_gradient(x, reshape(scale, channels), reshape(centre, channels),
+                      reshape(1 / sqrt(variance + epsilon), channels), dy, all_but_channels(x));
+    return {all[0], reshape(all[1], scale.shape()), reshape(all[2], scale.shape())};
+  }
 };
 
-/// For y = (x - centre) * inverse * scale + bias, where `centre` is the mean of x over `axes`, and
-/// `inverse` the reciprocal of its deviation: the gradients of x, the scale and the bias.
 struct NormGradient {
   Ints axes;
 
@@ -100,9 +85,30 @@ struct NormGradient {
   }
 };
 
-const Op batch_norm_training =
+const Op batch_norm_training_op =
     define<BatchNormTraining>("batch_norm_training", Op::Kind::composite, "epsilon");
-const Op norm_gradient = define<NormGradient>("norm_gradient", Op::Kind::composite, "axes");
+const Op norm_gradient_op = define<NormGradient>("norm_gradient", Op::Kind::composite, "axes");
 
 }  // namespace
+
+Values batch_norm_training(Value x, Value scale, Value bias, double epsilon) {
+  return apply_op(x.graph(), batch_norm_training_op, {x, scale, bias}, {epsilon});
+}
+
+Values batch_norm_learning(Value x, Value scale, Value bias, Value mean, Value variance,
+                           double epsilon, double share) {
+  const Size count = floor_div(x.type().count(), x.dim(1));
+  if (x.graph().symbols().less(count, 2))
+    throw bad_input("a batch of {} has too few values in a channel to have a variance", x.type())
+        .remedy("train on batches of at least 2");
+  const Values results = batch_norm_training(x, scale, bias, epsilon);
+  const auto number = [&](const Size& n) { return sizes(x.graph(), {n}, {}, x.dtype()); };
+  return {results[0], mean + (results[1] - mean) * share,
+          variance + (results[2] * (number(count) / number(count - 1)) - variance) * share};
+}
+
+Values norm_gradient(Value x, Value scale, Value centre, Value inverse, Value dy, Ints axes) {
+  return apply_op(x.graph(), norm_gradient_op, {x, scale, centre, inverse, dy}, {std::move(axes)});
+}
+
 }  // namespace graft

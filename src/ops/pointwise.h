@@ -17,9 +17,11 @@ OpTraits on_bits(OpTraits conversion);
 
 /// The last parameter differs for each use, which gives each op its own `meaning`.
 template <class Unique = decltype([] {})>
-OpTraits define_pointwise(std::string_view name, const Pointwise& row) {
+OpTraits define_pointwise(std::string_view name, const Pointwise& row,
+                          decltype(OpTraits::gradient) gradient = nullptr) {
   static const Pointwise meaning = row;
-  OpTraits op{.name = name, .kind = Op::Kind::elementwise, .pointwise = &meaning};
+  OpTraits op{
+      .name = name, .kind = Op::Kind::elementwise, .gradient = gradient, .pointwise = &meaning};
   if (row.signature == Pointwise::Signature::conversion) op.attributes = {{"to", DType()}};
   op.infer = [](Symbols& symbols, const Attrs& attrs, std::span<const Type> operands) {
     return detail::infer_pointwise(meaning, symbols, attrs, operands);

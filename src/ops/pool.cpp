@@ -1,6 +1,3 @@
-// An op's fields are filled in one flat list, which here runs on from a base into its heir.
-#pragma GCC diagnostic ignored "-Wmissing-braces"
-
 #include "ops/pool.h"
 
 #include <cmath>
@@ -13,6 +10,18 @@
 
 namespace graft {
 namespace {
+
+extern const Op max_pool_gradient, average_pool_gradient;
+
+Attrs attrs_of(const Pool& how) {
+  return {how.kernel, how.strides, how.dilations, how.before, how.after, how.ceil};
+}
+
+Attrs attrs_of(const Pool& how, int64_t count_padding) {
+  Attrs attrs = attrs_of(how);
+  attrs.emplace_back(count_padding);
+  return attrs;
+}
 
 struct PoolOp : Pool {
   Shape image_of(const Shape& shape) const {
@@ -135,6 +144,9 @@ struct MaxPool : PoolOp {
     return pool(op::reduce_max, x, -HUGE_VAL, before,
                 full_after(x.graph().symbols(), image_of(x.shape())));
   }
+  Value gradient(Value x, Value /*y*/, Value dy) const {
+    return apply_op(max_pool_gradient, {x, dy}, attrs_of(*this));
+  }
 };
 
 /// Of equal elements, the first wins.
@@ -154,7 +166,7 @@ struct MaxPoolGradient : PoolOp {
   }
 };
 
-struct AveragePool : PoolOp {
+struct Averaging : PoolOp {
   int64_t count_padding;
 
   Type infer(Symbols& symbols, const Type& x) const {
@@ -181,15 +193,20 @@ struct AveragePool : PoolOp {
     const Value ones = broadcast(scalar_like(totals, 1), counted);
     return totals / pool(op::reduce_sum, ones, 0, uncounted_before, uncounted_after);
   }
+};
 
+struct AveragePool : Averaging {
   Value decompose(Value x) const {
     const Shape image = image_of(x.shape());
     return averaged(pool(op::reduce_sum, x, 0, before, full_after(x.graph().symbols(), image)),
                     image);
   }
+  Value gradient(Value x, Value /*y*/, Value dy) const {
+    return apply_op(average_pool_gradient, {x, dy}, attrs_of(*this, count_padding));
+  }
 };
 
-struct AveragePoolGradient : AveragePool {
+struct AveragePoolGradient : Averaging {
   Type infer(Symbols& symbols, const Type& x, const Type& dy) const {
     return infer_gradient(symbols, x, dy);
   }
@@ -212,15 +229,10 @@ const Op average_pool_gradient =
 
 }  // namespace
 
-Value max_pool(Value x, const Pool& how) {
-  return apply_op(max_pool_op, {x},
-                  {how.kernel, how.strides, how.dilations, how.before, how.after, how.ceil});
-}
+Value max_pool(Value x, const Pool& how) { return apply_op(max_pool_op, {x}, attrs_of(how)); }
 
 Value average_pool(Value x, const Pool& how, bool count_padding) {
-  return apply_op(average_pool_op, {x},
-                  {how.kernel, how.strides, how.dilations, how.before, how.after, how.ceil,
-                   int64_t{count_padding ? 1 : 0}});
+  return apply_op(average_pool_op, {x}, attrs_of(how, count_padding ? 1 : 0));
 }
 
 }  // namespace graft

@@ -6,6 +6,7 @@
 #include "ops/check.h"
 #include "ops/define.h"
 #include "ops/elementwise.h"
+#include "ops/movement.h"
 
 namespace graft {
 namespace {
@@ -43,6 +44,17 @@ struct ReduceOp : Reduce {
     } else {
       fold(combine.whole.evaluate, reducer.identity, x, result);
     }
+  }
+
+  Value gradient(Value x, Value y, Value dy) const {
+    if (&reducer.combine == &op::add) return broadcast(dy, x.shape());
+    const auto count = [&](Value marked) { return sum(cast(marked, x.dtype()), axes); };
+    // Equal extremes share it.
+    if (&reducer.combine != &op::mul) return select(equal(x, y), dy / count(equal(x, y)), 0);
+    const Value is_zero = equal(x, 0), factors = select(is_zero, 1, x);
+    const Value others =
+        select(equal(count(is_zero), 1), reduce(op::reduce_product, factors, axes), 0);
+    return dy * select(is_zero, others, y / factors);
   }
 };
 
@@ -84,5 +96,23 @@ Value reduce(const Op& op, Value x, Ints axes) {
 }
 
 Value mean(Value x, Ints axes) { return reduce(op::mean, x, std::move(axes)); }
+
+ReductionSteps::ReductionSteps(const Shape& shape, Ints axes) : second(std::move(axes)) {
+  std::erase_if(second, [&](int64_t axis) { return shape[axis] == 1; });
+  for (Size count = 1; second.size() > 1; second.pop_back()) {
+    count = count * shape[second.back()];
+    if (!first.empty() && !(count.is_constant() && count.constant() <= 100)) break;
+    first.insert(first.begin(), second.back());
+  }
+}
+
+Value sum_to(Value x, Shape shape) {
+  shape.insert(shape.begin(), x.rank() - shape.size(), 1);
+  Ints axes;
+  for (int axis = 0; axis < x.rank(); ++axis)
+    if (shape[axis] == 1) axes.push_back(axis);
+  const ReductionSteps steps(x.shape(), axes);
+  return sum(sum(x, steps.first), steps.second);
+}
 
 }  // namespace graft

@@ -29,4 +29,15 @@ inline Value max(Value x, Ints axes) { return reduce(op::reduce_max, x, std::mov
 inline Value min(Value x, Ints axes) { return reduce(op::reduce_min, x, std::move(axes)); }
 Value mean(Value x, Ints axes);
 
+/// A sum over a whole batch is taken in two steps. The first is over so few elements that they stay
+/// in the cache, and has work for every core.
+struct ReductionSteps {
+  ReductionSteps(const Shape& shape, Ints axes);
+
+  Ints first, second;
+};
+
+/// Sums along the axes on which `shape` would stretch to `x`, which keeps its rank.
+Value sum_to(Value x, Shape shape);
+
 }  // namespace graft

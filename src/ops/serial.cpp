@@ -37,6 +37,13 @@ Number combined(const Reducer& reducer, Number a, Number b) {
   }
 }
 
+/// Each element's position in its line.
+Value positions(Value x, int64_t axis) {
+  Shape shape(x.rank(), 1);
+  shape[axis] = x.dim(axis);
+  return reshape(iota(x.graph(), x.dim(axis)), shape);
+}
+
 struct ScanOp : Scan {
   Type infer(Symbols& /*symbols*/, const Type& x) const {
     check::axis_of(x, axis);
@@ -60,6 +67,22 @@ struct ScanOp : Scan {
 
   void evaluate(const Tensor& x, const Tensor& result) const {
     is_float(x.dtype()) ? accumulate<double>(x, result) : accumulate<Wide>(x, result);
+  }
+
+  Value gradient(Value x, Value y, Value dy) const {
+    const auto from_here_on = [&](Value v) {
+      return reverse(scan(op::add, reverse(v, axis), axis), axis);
+    };
+    if (combine == "add") return from_here_on(dy);
+    if (combine != "mul") {
+      const Value winners = scan(op::maximum, select(equal(x, y), positions(x, axis), 0), axis);
+      return scatter(zeros(x, x.shape()), winners, dy, axis, "add");
+    }
+    // The first zero cannot be divided out, and no later element matters.
+    const Value is_zero = equal(x, 0);
+    const Value is_first = is_zero & equal(scan(op::add, cast(is_zero, DType::i32), axis), 1);
+    return select(is_first, from_here_on(dy * scan(op::mul, select(is_first, 1, x), axis)),
+                  from_here_on(dy * y) / select(is_zero, 1, x));
   }
 };
 
@@ -141,6 +164,35 @@ struct ScatterOp : Scatter {
                  {indices, broadcast_strides(indices.shape(), shape.size())}, shape);
     is_float(x.dtype()) ? write<double>(x, integers(picks), updates, result)
                         : write<Wide>(x, integers(picks), updates, result);
+  }
+
+  Values gradient(Value x, Value indices, Value updates, Value y, Value dy) const {
+    Shape shape = indices.shape();
+    shape[axis] = updates.dim(axis);
+    indices = broadcast(indices, shape);
+    const auto picked = [&](Value v) { return gather(v, indices, axis); };
+    const auto put = [&](Value into, Value news, std::string_view how) {
+      return scatter(into, indices, news, axis, how);
+    };
+    const auto count = [&](Value own, Value given) {
+      return put(cast(own, x.dtype()), cast(given, x.dtype()), "add");
+    };
+    if (combine == "add") return {dy, {}, picked(dy)};
+    if (combine == "replace") {
+      const Value order = positions(updates, axis);
+      const Value last = picked(put(zeros(order, x.shape()), order, combine));
+      return {put(dy, scalar_like(x, 0), combine), {}, select(equal(last, order), picked(dy), 0)};
+    }
+    if (combine != "mul") {
+      const Value stays = equal(x, y), wins = equal(updates, picked(y));
+      const Value share = dy / count(stays, wins);
+      return {select(stays, share, 0), {}, select(wins, picked(share), 0)};
+    }
+    const Value is_zero = equal(updates, 0), factors = select(is_zero, 1, updates);
+    const Value others = select(equal(count(equal(x, 0), is_zero), 1), put(x, factors, combine), 0);
+    return {put(dy, updates, combine),
+            {},
+            picked(dy) * select(is_zero, picked(others), picked(y) / factors)};
   }
 };
 

@@ -48,9 +48,13 @@ void Dispatch::record_ends() {
       flight_.ends.push_back(streams_[lane]->record());
 }
 
-void Dispatch::finish() {
+void Dispatch::drain() {
   record_ends();
   for (const Fence& end : flight_.ends) end.wait();
+}
+
+void Dispatch::finish() {
+  drain();
   flight_ = {};
 }
 

@@ -20,7 +20,9 @@ class Dispatch {
   void wait(Lane lane, const Fence& fence);
   void hold(std::shared_ptr<const void> needed) { flight_.needs.push_back(std::move(needed)); }
 
-  /// Waits for all the work, and throws if any failed.
+  /// Waits for the work so far, and throws if any failed.
+  void drain();
+  /// The same, when there is no more to come.
   void finish();
   /// Leaves the work to end by itself.
   void leave();

@@ -31,15 +31,22 @@ class Run {
     for (size_t slot = 0; slot < places_.size(); ++slot) places_[slot] = locate(slot);
     for (size_t port = 0; port < inputs.size(); ++port) welcome(inputs[port], port);
     for (size_t port = 0; port < outputs_.size(); ++port)
-      if (stays(port)) retain(port);
+      if (const Passage& departure = program_.departures[port];
+          departure.input && departure.donor) {
+        outputs_[port] = inputs[*departure.input];
+      } else if (stays(port)) {
+        retain(port);
+      }
   }
 
   Outcome run() {
-    for (size_t i = 0; i < program_.steps.size(); ++i) {
-      const Step& step = program_.steps[i];
-      for (const size_t awaited : step.waits) dispatch_.wait(step.lane, fences_.at(awaited));
-      if (binding_.steps[i].amount > 0 && !spared_[i]) mode_.timer ? time(i) : carry_out(i);
-      if (step.is_awaited) fences_[i] = dispatch_.record(step.lane);
+    take_steps(0, program_.commitment);
+    if (mode_.may_commit || program_.commitment < program_.steps.size()) {
+      dispatch_.drain();
+      check_statuses();
+      if (mode_.may_commit && !mode_.may_commit(outputs_))
+        return {std::move(outputs_), std::move(spared_)};
+      take_steps(program_.commitment, program_.steps.size());
     }
 
     const Fence computed = results_.empty() ? Fence() : dispatch_.record(Lane::compute);
@@ -59,6 +66,15 @@ class Run {
     uint64_t offset = 0;
   };
 
+  void take_steps(size_t first, size_t end) {
+    for (size_t i = first; i < end; ++i) {
+      const Step& step = program_.steps[i];
+      for (const size_t awaited : step.waits) dispatch_.wait(step.lane, fences_.at(awaited));
+      if (binding_.steps[i].amount > 0 && !spared_[i]) mode_.timer ? time(i) : carry_out(i);
+      if (step.is_awaited) fences_[i] = dispatch_.record(step.lane);
+    }
+  }
+
   bool stays(size_t port) const {
     const Passage& departure = program_.departures[port];
     if (port >= mode_.staying.size() || !mode_.staying[port]) return false;
@@ -68,7 +84,9 @@ class Run {
 
   bool host_reads(size_t input) const {
     for (size_t port = 0; port < outputs_.size(); ++port)
-      if (program_.departures[port].input == input && !stays(port)) return true;
+      if (const Passage& departure = program_.departures[port];
+          departure.input == input && !departure.donor && !stays(port))
+        return true;
     return program_.arrivals[input].host_reads;
   }
 
@@ -85,15 +103,22 @@ class Run {
     }
     if (slot.kind == Slot::Kind::output) {
       if (stays(slot.port)) return {};
-      const Ints& shape = binding_.output_shapes[slot.port];
-      outputs_[slot.port] = mode_.recycler != nullptr
-                                ? mode_.recycler->tensor(slot.value.dtype(), shape)
-                                : Tensor(slot.value.dtype(), shape);
+      outputs_[slot.port] = host_output(slot);
       dispatch_.hold(outputs_[slot.port].owner());
       must_finish_ = true;
       return {outputs_[slot.port].data()};
     }
     return {arenas_[slot.space].memory, static_cast<uint64_t>(binding_.memory.offsets[id])};
+  }
+
+  Tensor host_output(const Slot& slot) const {
+    const Passage& departure = program_.departures[slot.port];
+    if (departure.donor && departure.steps.empty() &&
+        inputs_[*departure.donor].resident() == nullptr)
+      return inputs_[*departure.donor];
+    const Ints& shape = binding_.output_shapes[slot.port];
+    return mode_.recycler != nullptr ? mode_.recycler->tensor(slot.value.dtype(), shape)
+                                     : Tensor(slot.value.dtype(), shape);
   }
 
   void spare(const Passage& passage) {
@@ -122,6 +147,9 @@ class Run {
       const Tensor& input = inputs_[*departure.input];
       outputs_[port] = {input.dtype(), binding_.output_shapes[port],
                         std::shared_ptr<const Resident>(input.owner(), input.resident())};
+    } else if (const DeviceElements* old =
+                   departure.donor ? elements_on(device_, inputs_[*departure.donor]) : nullptr) {
+      settle_at(departure.slot, old->buffer);
     } else if (program_.slots[departure.slot].kind != Slot::Kind::provided) {
       result(departure.slot);
     }
@@ -152,7 +180,7 @@ class Run {
 
   void carry_out(size_t i) {
     const Step& step = program_.steps[i];
-    if (mode_.observer) mode_.observer(i);
+    if (mode_.observer && i < program_.commitment) mode_.observer(i);
     if (step.provider == nullptr) return copy(step, binding_.steps[i].amount);
     try {
       launch(step, binding_.steps[i]);
@@ -204,7 +232,8 @@ class Run {
          .scratch = address(device, sizes.scratch_bytes > 0 ? step.scratch : Step::none),
          .scratch_bytes = static_cast<uint64_t>(sizes.scratch_bytes),
          .status = address(device, step.status, step.status_offset),
-         .allocated = allocated.data()});
+         .allocated = allocated.data(),
+         .in_place = step.region.in_place.size()});
     if (allocates) adopt(std::span(step.slots).subspan(inputs), allocated);
   }
 

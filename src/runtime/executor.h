@@ -12,11 +12,14 @@ namespace graft {
 struct RunMode {
   /// By port: whether an output may stay on the device. The call may return before it is ready.
   std::vector<bool> staying;
-  /// Is called before each step that has work to do.
+  /// Is called before each step that has work to do, until inputs may be overwritten.
   std::function<void(size_t step)> observer;
   /// If it is set, each step has ended before the next is started, and this is told how long it
   /// took.
   std::function<void(size_t step, double seconds)> timer;
+  /// Is shown the outputs that overwrite no input, while the inputs are still as they were. Unless
+  /// it agrees, the run ends there, and the other outputs mean nothing.
+  std::function<bool(const std::vector<Tensor>& outputs)> may_commit;
   Recycler* recycler = nullptr;  ///< Of the outputs on the host.
 };
 

@@ -47,8 +47,9 @@ void check_names(const std::vector<Port>& ports, const std::map<std::string, Ten
 
 }  // namespace
 
-std::vector<Tensor> checked_inputs(const Model& model, const std::map<std::string, Tensor>& given) {
-  const std::vector<Port>& ports = model.inputs;
+std::vector<Tensor> checked_inputs(const std::vector<Port>& ports,
+                                   const std::map<std::string, Tensor>& given,
+                                   const Model* adapter) {
   if (given.size() > ports.size()) check_names(ports, given);
   std::vector<Tensor> tensors;
   tensors.reserve(ports.size());
@@ -59,7 +60,8 @@ std::vector<Tensor> checked_inputs(const Model& model, const std::map<std::strin
       throw bad_input("the input '{}' is missing", port.name)
           .remedy(sformat("give it as {}", declared(port)));
     }
-    Tensor tensor = model.adapt(tensors.size(), found->second);
+    Tensor tensor =
+        adapter != nullptr ? adapter->adapt(tensors.size(), found->second) : found->second;
     check_fits(port, tensor);
     const bool aligned =
         reinterpret_cast<uintptr_t>(tensor.data()) % element_bytes(tensor.dtype()) == 0;

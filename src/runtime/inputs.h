@@ -9,8 +9,10 @@
 
 namespace graft {
 
-/// In the model's order. Refuses a wrong name, type or shape.
-std::vector<Tensor> checked_inputs(const Model& model, const std::map<std::string, Tensor>& given);
+/// In the order of the ports. Refuses a wrong name, type or shape.
+std::vector<Tensor> checked_inputs(const std::vector<Port>& ports,
+                                   const std::map<std::string, Tensor>& given,
+                                   const Model* adapter = nullptr);
 
 /// Copies the new value of each assigned input into the caller's tensor, if that can be written to.
 void write_back(const Model& model, const std::map<std::string, Tensor>& given,

@@ -16,10 +16,17 @@ class Reporter {
   Json report(const RunRecord& run, const Device& device) {
     for (const RunRecord::Part& part : run.parts) add_stage(part);
     add_fallbacks(run.fallbacks);
-    return {{"device", device.name()},  {"steps", steps_},   {"fallbacks", fallbacks_},
-            {"setbacks", setbacks_},    {"copies", copies_}, {"transfers", copies_.size()},
-            {"changes", changes_},      {"casts", casts_},   {"conversions", conversions_},
-            {"peak_bytes", peak_bytes_}};
+    return {{"device", device.name()},
+            {"steps", steps_},
+            {"fallbacks", fallbacks_},
+            {"setbacks", setbacks_},
+            {"copies", copies_},
+            {"transfers", copies_.size()},
+            {"changes", changes_},
+            {"casts", casts_},
+            {"conversions", conversions_},
+            {"peak_bytes", peak_bytes_},
+            {"working_bytes", working_bytes_}};
   }
 
  private:
@@ -47,17 +54,20 @@ class Reporter {
     add_fallbacks(program.fallbacks);
     for (const auto& [provider, node, log] : program.setbacks)
       setbacks_.push_back({{"provider", provider}, {"node", node}, {"log", log}});
-    peak_bytes_ = std::max(peak_bytes_, bytes_needed(binding));
+    int64_t working = 0;
+    for (const auto& [space, bytes] : binding.memory.arena_bytes) working += bytes;
+    working_bytes_ = std::max(working_bytes_, working);
+    peak_bytes_ = std::max(peak_bytes_, working + lasting_bytes(binding));
     ++stage_;
   }
 
-  static int64_t bytes_needed(const Binding& binding) {
+  static int64_t lasting_bytes(const Binding& binding) {
     const Program& program = *binding.program;
     int64_t total = 0;
-    for (const auto& [space, bytes] : binding.memory.arena_bytes) total += bytes;
     for (size_t i = 0; i < program.slots.size(); ++i)
       if (const Slot::Kind kind = program.slots[i].kind;
-          kind != Slot::Kind::input && kind != Slot::Kind::temporary)
+          kind != Slot::Kind::input && kind != Slot::Kind::temporary &&
+          !(kind == Slot::Kind::output && program.departures[program.slots[i].port].donor))
         total += binding.slot_bytes[i];
     for (const Step& step : program.steps)
       if (step.provider != nullptr && step.provider->has(GRAFT_OWNS_WEIGHTS))
@@ -104,7 +114,7 @@ class Reporter {
 
   Json steps_ = Json::array(), fallbacks_ = Json::array(), setbacks_ = Json::array(),
        copies_ = Json::array(), changes_ = Json::array();
-  int64_t stage_ = 0, casts_ = 0, conversions_ = 0, peak_bytes_ = 0;
+  int64_t stage_ = 0, casts_ = 0, conversions_ = 0, peak_bytes_ = 0, working_bytes_ = 0;
   std::map<int, size_t> makers_;  ///< By slot: the step whose result it holds.
   std::set<std::pair<std::string, std::string>> fallen_;
 };

@@ -11,7 +11,7 @@ namespace graft {
 namespace {
 
 /// For each position in the model.
-constexpr size_t most_programs = 32, most_bindings = 64;
+constexpr size_t most_bindings = 64;
 
 template <class List>
 const auto& move_to_front(List& list, typename List::iterator item) {
@@ -36,9 +36,14 @@ class Running {
 }  // namespace
 
 Runner::Runner(std::unique_ptr<Model> model, const Settings& settings)
+    : Runner(std::move(model), std::make_shared<Compiler>(settings)) {}
+
+Runner::Runner(std::unique_ptr<Model> model, std::shared_ptr<Compiler> compiler,
+               size_t most_programs)
     : model_(std::move(model)),
       start_(std::make_shared<const Entry>(first_entry(model_->inputs))),
-      compiler_(settings) {}
+      compiler_(std::move(compiler)),
+      most_programs_(most_programs) {}
 
 std::optional<Runner::Bound> Runner::find(const Entry& entry, const Arrival& arrival) {
   const std::lock_guard lock(mutex_);
@@ -58,37 +63,40 @@ std::optional<Runner::Bound> Runner::find(const Entry& entry, const Arrival& arr
 
 Runner::Bound Runner::compile(const std::shared_ptr<const Entry>& entry, const Frame& frame,
                               const Arrival& arrival) {
-  const std::lock_guard compiling(compiling_);
+  const std::lock_guard compiling(compiler_->mutex);
   if (std::optional<Bound> meanwhile = find(*entry, arrival)) return std::move(*meanwhile);
-  Trace traced = trace(*model_, entry, frame);
+  Trace traced = trace(*model_, entry, frame, !compiler_->settings().deterministic);
   const auto fresh = std::make_shared<Compiled>(Compiled{std::move(traced.stage)});
   if (!traced.graph.outputs.empty()) {
-    fresh->program = compiler_.compile(traced.graph);
+    fresh->program = compiler_->compile(traced.graph);
     ++programs_compiled_;
   }
   if (const std::optional<Exit>& exit = fresh->stage.exit; exit && !exit->arguments.empty())
     fresh->fallback =
-        compiler_.leave_to_host(*exit->call->origin, "sequences that vary are kept on the host");
+        compiler_->leave_to_host(*exit->call->origin, "sequences that vary are kept on the host");
   {
     const std::lock_guard lock(mutex_);
     auto& [compiled, bound, has_overflowed] = versions_[entry->state.position];
     compiled.push_front(fresh);
-    if (compiled.size() > most_programs) {
+    if (compiled.size() > most_programs_) {
       compiled.pop_back();
       if (!std::exchange(has_overflowed, true))
         warn(
             sformat("{} was compiled for over {} sizes, and only so many are kept; pad the inputs "
                     "to fewer sizes",
-                    model_->name, most_programs));
+                    model_->name, most_programs_));
     }
   }
   return find(*entry, arrival).value();
 }
 
-std::vector<Tensor> Runner::run_stages(Frame frame, const RunOptions& options, const Timer& timer) {
-  const Running running(compiler_.devices());
+std::vector<Tensor> Runner::run_stages(std::vector<Tensor> given, const RunOptions& options,
+                                       RunMode mode, const Timer& timer) {
+  Frame frame{Data(std::move_iterator(given.begin()), std::move_iterator(given.end()))};
+  const bool is_told_what_stays = !mode.staying.empty();
+  const Running running(compiler_->devices());
   Watch watch(device().driver()->timeout, options.poll);
-  RunMode mode{.recycler = recycler_.get()};
+  mode.recycler = recycler_.get();
   if (watch.is_needed()) mode.observer = [&](size_t) { watch.check(); };
   RunRecord record;
   std::set<std::shared_ptr<const Compiled>> seen;
@@ -104,7 +112,8 @@ std::vector<Tensor> Runner::run_stages(Frame frame, const RunOptions& options, c
       std::vector<Tensor> inputs;
       inputs.reserve(stage.inputs.size());
       for (const size_t slot : stage.inputs) inputs.push_back(std::get<Tensor>(frame.slots[slot]));
-      mode.staying.assign(program->departures.size(), options.on_device || stage.exit);
+      if (!is_told_what_stays)
+        mode.staying.assign(program->departures.size(), options.on_device || stage.exit);
       if (stage.exit)
         for (const size_t output : stage.exit->read_by_host) mode.staying[output] = false;
       if (timer) mode.timer = [&](size_t step, double seconds) { timer(binding, step, seconds); };
@@ -127,15 +136,13 @@ std::vector<Tensor> Runner::run_stages(Frame frame, const RunOptions& options, c
 std::vector<Tensor> Runner::run(const std::map<std::string, Tensor>& given,
                                 const RunOptions& options, const Timer& timer) {
   try {
-    std::vector<Tensor> inputs = checked_inputs(*model_, given);
+    std::vector<Tensor> inputs = checked_inputs(model_->inputs, given, model_.get());
     model_->check_unchanged();
-    std::vector<Tensor> outputs =
-        run_stages({Data(std::move_iterator(inputs.begin()), std::move_iterator(inputs.end()))},
-                   options, timer);
+    std::vector<Tensor> outputs = run_stages(std::move(inputs), options, {}, timer);
     write_back(*model_, given, outputs, options.write_borrowed);
     if (runs_++ == 0) {
-      const std::lock_guard compiling(compiling_);
-      compiler_.warn_of_unknown_names();
+      const std::lock_guard compiling(compiler_->mutex);
+      compiler_->warn_of_unknown_names();
     }
     return outputs;
   } catch (const Error& error) {
@@ -152,8 +159,8 @@ std::optional<RunRecord> Runner::last_run() const {
 
 std::map<std::string, int64_t> Runner::stats() const {
   const Allocator& memory = device().memory(device().space());
-  return {{"kernels_compiled", compiler_.cache().compiled},
-          {"kernels_cached", compiler_.cache().loaded},
+  return {{"kernels_compiled", compiler_->cache().compiled},
+          {"kernels_cached", compiler_->cache().loaded},
           {"programs", programs_compiled_},
           {"runs", runs_},
           {"device_bytes", memory.held()},

@@ -32,11 +32,19 @@ using Timer =
 class Runner {
  public:
   Runner(std::unique_ptr<Model> model, const Settings& settings);
+  /// Runners that share a compiler share its devices and threads. It keeps up to `most_programs`
+  /// for each position in the model.
+  Runner(std::unique_ptr<Model> model, std::shared_ptr<Compiler> compiler,
+         size_t most_programs = 32);
 
   const Model& model() const { return *model_; }
-  Device& device() const { return compiler_.device(); }
+  Device& device() const { return compiler_->device(); }
   std::vector<Tensor> run(const std::map<std::string, Tensor>& given,
                           const RunOptions& options = {}, const Timer& timer = {});
+  /// For inputs that are known to fit the ports, in their order. Of `mode`, `may_commit` counts,
+  /// and `staying` if it is not empty.
+  std::vector<Tensor> run_stages(std::vector<Tensor> inputs, const RunOptions& options,
+                                 RunMode mode = {}, const Timer& timer = {});
   std::optional<RunRecord> last_run() const;
   std::map<std::string, int64_t> stats() const;
 
@@ -57,18 +65,17 @@ class Runner {
     bool has_overflowed = false;
   };
 
-  std::vector<Tensor> run_stages(Frame frame, const RunOptions& options, const Timer& timer);
   std::optional<Bound> find(const Entry& entry, const Arrival& arrival);
   Bound compile(const std::shared_ptr<const Entry>& entry, const Frame& frame,
                 const Arrival& arrival);
 
   std::unique_ptr<Model> model_;
   std::shared_ptr<const Entry> start_;
-  Compiler compiler_;
+  const std::shared_ptr<Compiler> compiler_;
+  const size_t most_programs_;
   const std::shared_ptr<Recycler> recycler_ = std::make_shared<Recycler>();
 
-  /// Held while compiling, which leaves other threads free to run what is compiled.
-  ForkSafeMutex compiling_;
+  /// It is free while compiling, so that other threads can run what is compiled.
   mutable ForkSafeMutex mutex_;
   std::map<size_t, Versions> versions_;
   std::optional<RunRecord> last_run_;

@@ -7,8 +7,8 @@
 namespace graft {
 namespace {
 
-Trace trace(const Model& model, const std::shared_ptr<const Entry>& entry, const Frame& frame,
-            bool symbolic) {
+Trace attempt(const Model& model, const std::shared_ptr<const Entry>& entry, const Frame& frame,
+              bool symbolic) {
   const Arrival arrival(*entry, frame);
   const auto symbols = std::make_shared<Symbols>();
   Shape spelled;
@@ -41,12 +41,13 @@ bool Stage::admits(const Arrival& arrival) const {
          });
 }
 
-Trace trace(const Model& model, const std::shared_ptr<const Entry>& entry, const Frame& frame) {
+Trace trace(const Model& model, const std::shared_ptr<const Entry>& entry, const Frame& frame,
+            bool sizes_may_vary) {
   try {
-    return trace(model, entry, frame, true);
+    return attempt(model, entry, frame, sizes_may_vary);
   } catch (const Error&) {
     // With plain numbers, what was too hard for the algebra works, and a real error reads better.
-    return trace(model, entry, frame, false);
+    return attempt(model, entry, frame, false);
   }
 }
 

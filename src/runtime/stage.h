@@ -27,7 +27,8 @@ struct Trace {
   Graph graph;
 };
 
-/// Translates the model from `entry` on, with the frame's sizes as hints.
-Trace trace(const Model& model, const std::shared_ptr<const Entry>& entry, const Frame& frame);
+/// Translates the model from `entry` on, with the frame's sizes as hints, or else as they are.
+Trace trace(const Model& model, const std::shared_ptr<const Entry>& entry, const Frame& frame,
+            bool sizes_may_vary = true);
 
 }  // namespace graft

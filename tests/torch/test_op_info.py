@@ -12,7 +12,7 @@ from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
 import graft
-from graft._session import make_options
+from graft._options import make_options
 from graft._torch.runner import Runner
 from graft._torch.tracing import decompositions
 from torch_helpers import compiled, tensors_in

@@ -14,9 +14,10 @@ from torch.utils._pytree import tree_leaves_with_path
 
 from graft import _native
 from graft._arrays import Array, to_tensor, writable_view
+from graft._eager.tensor import Tensor, resident
 from graft._errors import error, suggest, wrong_type
-from graft._session import OptionValue, Path, Port, Session, make_options, port_type
-from graft._tensor import Tensor
+from graft._options import OptionValue, Path, make_options
+from graft._session import Port, Session, port_type
 from graft._torch.runner import Runner
 from graft._torch.segment import COMPILATIONS
 from graft._torch.strides import lend, to_torch
@@ -110,11 +111,11 @@ class ExportedSession(Session):
     ) -> list[Tensor]:
         """The tensors pass through the host's memory."""
         return [
-            Tensor(self._runner.engine.to_device(x)) for x in self._run(output_names, input_feed)
+            resident(self._runner.engine.to_device(x)) for x in self._run(output_names, input_feed)
         ]
 
     def to_device(self, array: Array) -> Tensor:
-        return Tensor(self._runner.engine.to_device(to_tensor(_native.view, "array", array)))
+        return resident(self._runner.engine.to_device(to_tensor(_native.view, "array", array)))
 
     def explain(self) -> dict[str, Any]:
         return self._runner.explain()

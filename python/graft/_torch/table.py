@@ -7,7 +7,7 @@ import torch
 from torch.fx import Node
 
 from graft import _ir as ir
-from graft._tensor import TYPE_NAMES
+from graft._eager.dtypes import TYPE_NAMES
 
 DTYPES = {getattr(torch, name): short for short, name in TYPE_NAMES.items()}
 

@@ -281,10 +281,15 @@ Kernel Emitter::finish(std::string_view pattern, Holes holes, const Size& tasks,
     arguments.push_back(name);
     unpacked.push_back(from);
   };
+  const auto may_overlap = [&](Value value) {
+    return std::ranges::any_of(region_.in_place, [&](const auto& pair) {
+      return pair.first == value || pair.second == value;
+    });
+  };
   for (const Values* values : {&region_.inputs, &region_.outputs})
     for (const Value value : *values)
-      pass(sformat("{}{}* restrict", values == &region_.inputs ? "const " : "",
-                   stored_type(value.dtype())),
+      pass(sformat("{}{}*{}", values == &region_.inputs ? "const " : "", stored_type(value.dtype()),
+                   may_overlap(value) ? "" : " restrict"),
            buffer(value), sformat("buffers[{}]", unpacked.size()));
   for (const int id : symbols()) pass("i64", sformat("s{}", id), sformat("symbols[{}]", id));
   pass("i64", "task", "task");

@@ -1,7 +1,4 @@
 // The gradient of a convolution's weights, for one group.
-// An op's fields are filled in one flat list, which here runs on from a base into its heir.
-#pragma GCC diagnostic ignored "-Wmissing-braces"
-
 #include <algorithm>
 
 #include "codegen/simd/anchors.h"

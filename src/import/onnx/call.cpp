@@ -13,6 +13,8 @@ Call::Call(const Instruction& node, Scope& scope)
 
 Graph& Call::graph() const { return scope_.graph; }
 
+Lesson* Call::lesson() const { return scope_.lesson; }
+
 bool Call::wants_output(size_t index) const {
   return index < node_.outputs.size() && node_.outputs[index] != absent;
 }

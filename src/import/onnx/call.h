@@ -10,6 +10,7 @@
 namespace graft::onnx {
 
 class Scope;
+struct Lesson;
 
 /// Notes which inputs are read, as it does for the attributes.
 class Call : public Attributes {
@@ -18,6 +19,8 @@ class Call : public Attributes {
 
   Graph& graph() const;
   Symbols& symbols() const { return graph().symbols(); }
+  /// Null outside of a trainer.
+  Lesson* lesson() const;
   int64_t opset() const { return node_.opset; }
   /// With those that nothing reads.
   size_t output_count() const { return node_.outputs.size(); }

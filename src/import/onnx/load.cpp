@@ -45,10 +45,10 @@ void check_ops(const ModelProto& model, std::span<const std::pair<GraphProto*, i
   std::map<std::string, std::vector<std::string>> refused;  // The nodes of each op.
   for (const auto& [graph, opset] : graphs)
     for (const NodeProto& node : graph->nodes) {
-      const auto& [op, name] = *node.origin;
+      const std::string& op = node.origin->op;
       if (model.functions.contains({op, node.overload})) continue;
       if (find_translator(op) == nullptr) {
-        refused[op].push_back(name);
+        refused[op].push_back(node.origin->name);
       } else if (opset < 1) {
         throw bad_input("it is truncated or incomplete: it has no version of the standard opset")
             .remedy("download or export it again");
@@ -105,57 +105,45 @@ Port port_of(const ValueInfo& info, std::string_view role) try {
   throw error.at(sformat("{} '{}'", role, info.port.name));
 }
 
-class OnnxModel : public Model {
- public:
-  OnnxModel(std::shared_ptr<const FileBytes> file, const std::optional<std::string>& path)
-      : proto_(decode(file->bytes())), weights_(std::move(file), path) {
-    GraphProto& graph = proto_.graph;
-    if (graph.outputs.empty()) throw bad_input("it has no outputs").remedy("export it again");
-    const auto graphs = graphs_with_opsets(proto_);
-    // Before the weights, since a missing op explains an odd element type, and not the reverse.
-    check_ops(proto_, graphs);
-    for (const ValueInfo& input : graph.inputs) inputs.push_back(port_of(input, "input"));
-    for (const ValueInfo& output : graph.outputs) outputs.push_back(port_of(output, "output"));
-    for (const auto& [each, opset] : graphs) read_tensors(*each, weights_);
-    for (auto& [name, function] : proto_.functions)
-      read_tensors(function.defaults, {"function", name.first}, weights_);
-    code_ = lower(proto_);
-    weights_.drop_pages();
-    if (proto_.opset > newest_opset)
-      warn(sformat("the model has opset {}; its ops are read as in {}, the newest that graft knows",
-                   proto_.opset, newest_opset));
-  }
-
-  std::optional<Pause> translate(Graph& graph, State state) const override {
-    Scope scope(code_, graph, std::move(state));
-    if (std::optional<Pause> pause = scope.translate()) return pause;
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      const Port& port = outputs[i];
-      const Item item = scope[code_.outputs[i]];
-      const Value* result = std::get_if<Value>(&item);
-      if (result == nullptr) throw not_a_tensor().at(sformat("output '{}'", port.name));
-      if (proto_.graph.outputs[i].element_type != 0 && result->dtype() != port.dtype)
-        throw bad_input("the output '{}' is declared as {}, but {} gives {}", port.name, port.dtype,
-                        (*result)->label(), result->type())
-            .remedy("correct the declaration, or cast the result");
-      graph.outputs.push_back({port.name, *result});
-    }
-    return std::nullopt;
-  }
-
-  void check_unchanged() const override { weights_.check_unchanged(); }
-
- private:
-  ModelProto proto_;
-  Weights weights_;
-  Code code_;
-};
-
 }  // namespace
 
-std::unique_ptr<Model> load(std::shared_ptr<const FileBytes> file,
-                            const std::optional<std::string>& path) {
-  return std::make_unique<OnnxModel>(std::move(file), path);
+OnnxModel::OnnxModel(ModelProto proto, std::shared_ptr<const FileBytes> file,
+                     const std::optional<std::string>& path,
+                     const std::function<void(GraphProto&)>& edit)
+    : proto_(std::move(proto)), weights_(std::move(file), path) {
+  GraphProto& graph = proto_.graph;
+  if (graph.outputs.empty()) throw bad_input("it has no outputs").remedy("export it again");
+  const auto graphs = graphs_with_opsets(proto_);
+  // Before the weights, since a missing op explains an odd element type, and not the reverse.
+  check_ops(proto_, graphs);
+  for (const ValueInfo& input : graph.inputs) inputs.push_back(port_of(input, "input"));
+  for (const ValueInfo& output : graph.outputs) outputs.push_back(port_of(output, "output"));
+  for (const auto& [each, opset] : graphs) read_tensors(*each, weights_);
+  for (auto& [name, function] : proto_.functions)
+    read_tensors(function.defaults, {"function", name.first}, weights_);
+  if (edit) edit(graph);
+  code_ = lower(proto_);
+  weights_.drop_pages();
+  if (proto_.opset > newest_opset)
+    warn(sformat("the model has opset {}; its ops are read as in {}, the newest that graft knows",
+                 proto_.opset, newest_opset));
+}
+
+std::optional<Pause> OnnxModel::translate(Graph& graph, State state, Lesson* lesson) const {
+  Scope scope(code_, graph, std::move(state), lesson);
+  if (std::optional<Pause> pause = scope.translate()) return pause;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const Port& port = outputs[i];
+    const Item item = scope[code_.outputs[i]];
+    const Value* result = std::get_if<Value>(&item);
+    if (result == nullptr) throw not_a_tensor().at(sformat("output '{}'", port.name));
+    if (proto_.graph.outputs[i].element_type != 0 && result->dtype() != port.dtype)
+      throw bad_input("the output '{}' is declared as {}, but {} gives {}", port.name, port.dtype,
+                      (*result)->label(), result->type())
+          .remedy("correct the declaration, or cast the result");
+    graph.outputs.push_back({port.name, *result});
+  }
+  return std::nullopt;
 }
 
 }  // namespace graft::onnx

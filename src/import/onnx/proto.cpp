@@ -77,7 +77,7 @@ void decode_tensor_type(std::string_view message, ValueInfo& info) {
 
 ValueInfo decode_value_info(std::string_view message) {
   enum { name = 1, type, tensor_type = 1, denotation = 6 };
-  ValueInfo info{.port = {.ranked = false}};
+  ValueInfo info{.port = {.ranked = false}, .wire = message};
   for (Fields field(message); field.next();) {
     if (field.number() == name) info.port.name = field.bytes();
     if (field.number() != type) continue;
@@ -116,7 +116,7 @@ Attribute decode_attribute(std::string_view message, int depth) {
 
 NodeProto decode_node(std::string_view message, int depth) {
   enum { input = 1, output, name, op_type, attribute, domain = 7, overload };
-  NodeProto node;
+  NodeProto node{.wire = message};
   Origin origin;
   std::string_view op_domain;
   for (Fields field(message); field.next();) {

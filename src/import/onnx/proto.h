@@ -61,12 +61,14 @@ struct NodeProto {
   /// An empty name stands for one that is left out.
   std::vector<std::string> inputs, outputs;
   std::vector<Attribute> attributes;
+  std::string_view wire;  ///< As the file has it.
 };
 
 struct ValueInfo {
   Port port;  ///< All but its element type.
   int64_t element_type = 0;
   bool is_container = false;  ///< A sequence, a map, an optional or a sparse tensor.
+  std::string_view wire;
 };
 
 struct GraphProto {

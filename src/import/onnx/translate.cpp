@@ -9,8 +9,15 @@
 namespace graft::onnx {
 namespace {
 
+constexpr int64_t most_unrolled = 4096;
+
 /// Holds an entry of `Scope::kept` over a pause.
 Variable keeper(size_t index) { return absent - 1 - static_cast<Variable>(index); }
+
+Error untrainable() {
+  return bad_input("a size or a branch depends on data here, which cannot be trained through")
+      .remedy("train the part before it, by naming a value as the output");
+}
 
 }  // namespace
 
@@ -58,8 +65,8 @@ Items Translator::operator()(Call& call) const {
   return {results.begin(), results.end()};
 }
 
-Scope::Scope(const Code& code, Graph& graph, State state)
-    : code(code), graph(graph), state_(std::move(state)) {
+Scope::Scope(const Code& code, Graph& graph, State state, Lesson* lesson)
+    : code(code), graph(graph), lesson(lesson), state_(std::move(state)) {
   while (auto found = state_.variables.extract(keeper(kept.size()))) {
     const Value* one = std::get_if<Value>(&found.mapped());
     kept.push_back(one != nullptr ? Values{*one} : std::get<Values>(found.mapped()));
@@ -70,6 +77,7 @@ Item Scope::operator[](Variable variable) const {
   if (variable == absent) return {};
   const TensorProto* weight = code.variables[variable].weight;
   if (weight == nullptr) return state_.variables.at(variable);
+  if (lesson != nullptr && lesson->weights.contains(weight)) return lesson->weights[weight];
   // Reports name the user's nodes by the work that they do, and a weight is none.
   const Origins origins = std::exchange(graph.origins, {});
   const Value value =
@@ -87,6 +95,7 @@ std::optional<Pause> Scope::translate() {
           instruction.kind == Instruction::Kind::jump ? jump(instruction) : step(instruction);
       if (pause) return pause;
     } catch (const NotYetKnown& needed) {
+      if (lesson != nullptr) throw untrainable().at(instruction.origin->str());
       Pause pause{.state = live_state(), .revealed = needed.unknowns, .call = needed.call};
       if (pause.call) {
         pause.call->result = keeper(kept.size());
@@ -117,6 +126,7 @@ std::optional<Pause> Scope::step(const Instruction& instruction) {
     state_.variables[output] = results[i];
   }
   if (!host_call) return std::nullopt;
+  if (lesson != nullptr) throw untrainable();
   host_call->result = instruction.outputs[0];
   host_call->origin = instruction.origin;
   return Pause{.state = live_state(), .call = std::move(host_call)};
@@ -135,7 +145,10 @@ std::optional<Pause> Scope::jump(const Instruction& instruction) {
   for (size_t i = 0; i < passed.size(); ++i) state_.variables[label.outputs[i]] = passed[i];
   state_.position = instruction.target + 1;
   if (label.kind == Instruction::Kind::label) return std::nullopt;
-  return Pause{.state = live_state(), .forgotten = label.outputs};
+  if (lesson == nullptr) return Pause{.state = live_state(), .forgotten = label.outputs};
+  if (++lesson->rounds > most_unrolled)
+    throw bad_input("training unrolls loops, and these take over {} rounds", most_unrolled);
+  return std::nullopt;
 }
 
 State Scope::live_state() {

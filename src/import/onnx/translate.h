@@ -2,6 +2,7 @@
 #pragma once
 
 #include "import/onnx/code.h"
+#include "import/onnx/lesson.h"
 
 namespace graft::onnx {
 
@@ -14,7 +15,7 @@ struct NotYetKnown {
 /// What the variables hold, from one pause to the next.
 class Scope {
  public:
-  Scope(const Code& code, Graph& graph, State state);
+  Scope(const Code& code, Graph& graph, State state, Lesson* lesson);
 
   /// Gives no pause once it has reached the end.
   std::optional<Pause> translate();
@@ -22,6 +23,7 @@ class Scope {
 
   const Code& code;
   Graph& graph;
+  Lesson* const lesson;  ///< Null outside of a trainer.
   /// Of the current instruction: see `Call::once` and `Call::on_host`.
   std::vector<Values> kept;
   std::optional<HostCall> host_call;

@@ -18,6 +18,7 @@ class Fields {
 
   /// Moves to the next field, whether or not this one was read.
   bool next() {
+    start_ = reader_.data().data();
     if (!reader_.next()) return false;
     number_ = reader_.tag();
     type_ = reader_.wire_type();
@@ -35,6 +36,8 @@ class Fields {
   }
 
   uint32_t number() const { return number_; }
+  /// The whole field, to be copied into another message.
+  std::string_view wire() const { return {start_, reader_.data().data()}; }
 
   int64_t integer() const {
     expect(type_ == Wire::varint);
@@ -81,6 +84,7 @@ class Fields {
   }
 
   protozero::pbf_reader reader_;
+  const char* start_ = nullptr;
   uint32_t number_ = 0;
   Wire type_ = Wire::unknown;
   int64_t integer_ = 0;

@@ -33,10 +33,6 @@ def _window(
     }
 
 
-def _fixed(w: Value) -> Value:
-    return ir.reshape(w, [int(size) for size in w.shape])
-
-
 @op("convolution")
 def convolution(
     c: Call,
@@ -55,7 +51,7 @@ def convolution(
         how["after"] = [
             a - b for a, b in zip(how["after"], per_axis(extra, w.rank - 2), strict=True)
         ]
-    y = ir.one("conv_transpose" if is_transposed else "conv", x, _fixed(w), **how)
+    y = ir.one("conv_transpose" if is_transposed else "conv", x, ir.fixed(w), **how)
     return y if bias is None else y + ir.along(ir.convert(bias, c.dtype), 1, y.rank)
 
 
@@ -74,7 +70,7 @@ def convolution_backward(
     groups: int,
     _wanted: list[bool],
 ) -> list[Value]:
-    w = _fixed(w)
+    w = ir.fixed(w)
     how, kernel = _window(w, strides, padding, dilations, groups), w.shape[2:]
     if is_transposed:
         dx = ir.one("conv", dy, w, **how)

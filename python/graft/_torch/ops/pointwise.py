@@ -46,19 +46,6 @@ def sinh(x: Value) -> Value:
     return select(absolute(x) < 20, (expm1(x) - expm1(-x)) / 2, with_sign_of(x, cosh(x)))
 
 
-def floored_remainder(a: Value, b: Value) -> Value:
-    rest = each("rem", a, b)
-    return select(~equal(rest, 0) & ((rest < 0) ^ (b < 0)), rest + b, rest)
-
-
-def floored_quotient(a: Value, b: Value) -> Value:
-    rest = each("rem", a, b)
-    overshoots = ir.convert(~equal(rest, 0) & ((rest < 0) ^ (b < 0)), a.dtype)
-    if not ir.is_float(a.dtype):
-        return a / b - overshoots
-    return select(equal(b, 0), a / b, each("round", (a - rest) / b) - overshoots)
-
-
 # fmt: off
 FUNCTIONS: dict[str, Callable[..., Value]] = {
     **{name: partial(each, name) for name in (
@@ -86,8 +73,8 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "rsqrt":               lambda x: 1 / sqrt(x),
     "sign":                lambda x: ir.convert(x > 0, x.dtype) - ir.convert(x < 0, x.dtype),
     "fmod":                partial(each, "rem"),
-    "remainder":           floored_remainder,
-    "floor_divide":        floored_quotient,
+    "remainder":           ir.floored_remainder,
+    "floor_divide":        ir.floored_quotient,
     "bitwise_and":         operator.and_,
     "bitwise_or":          operator.or_,
     "bitwise_xor":         operator.xor,
@@ -147,7 +134,7 @@ op("sub")(lambda *arguments: operator.sub(*_scaled(*arguments)))
 def div(c: Call, a: Operand, b: Operand, rounding: str | None = None) -> Value:
     x, y = c.promoted(a, b)
     if rounding == "floor":
-        return floored_quotient(x, y)
+        return ir.floored_quotient(x, y)
     return on_floats(truncated)(ir.convert(x / y, c.dtype)) if rounding == "trunc" else x / y
 
 

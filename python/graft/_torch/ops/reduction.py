@@ -43,13 +43,9 @@ op("all")(partial(vote, "reduce_min"))
 
 
 def extreme(name: str, _: Call, x: Value, axis: int, keeps: bool) -> list[Value]:
-    """With the first index that has it."""
     if x.rank == 0:
         return [x, ir.convert(0, "i64")]
-    x = ir.widened(x)
-    best = ir.native.reduce(name, x, [axis])
-    found = ir.select(ir.equal(x, best) | ir.is_nan(x), ir.positions(x, axis), x.shape[axis])
-    return [_kept(y, [axis], keeps) for y in (best, ir.native.reduce("reduce_min", found, [axis]))]
+    return [_kept(y, [axis], keeps) for y in ir.extreme(name, x, axis)]
 
 
 def position(name: str, c: Call, x: Value, axis: int | None, keeps: bool) -> Value:

@@ -1,6 +1,3 @@
-// An op's fields are filled in one flat list, which here runs on from a base into its heir.
-#pragma GCC diagnostic ignored "-Wmissing-braces"
-
 #include "codegen/simd/tailored/bytes.h"
 
 #include <algorithm>

@@ -1,8 +1,10 @@
 // Normalisation. Statistics are taken in at least single precision, whatever `stash_type` says.
 #include "ops/norm.h"
 
+#include "import/onnx/lesson.h"
 #include "import/onnx/ops/common.h"
 #include "import/onnx/tensors.h"
+#include "ops/norm_training.h"
 #include "ops/pool.h"
 #include "ops/reduce.h"
 
@@ -34,6 +36,17 @@ Values batch_normalization(Call& c) {
   const bool trains = c.opset() < 7    ? !c.flag("is_test")
                       : c.opset() < 14 ? c.output_count() > 1
                                        : c.flag("training_mode");
+  if (Lesson* lesson = c.lesson()) {
+    const auto centre = lesson->statistics.find(c[3].id());
+    const auto variance = lesson->statistics.find(c[4].id());
+    if (centre == lesson->statistics.end() || variance == lesson->statistics.end())
+      return {normalised(c[3], c[4]), c[3], c[4]};
+    const Values all = batch_norm_learning(x, list(c[1]), list(c[2]), list(centre->second),
+                                           list(variance->second), epsilon_of(c), 1 - momentum);
+    centre->second = reshape(all[1], c[3].shape());
+    variance->second = reshape(all[2], c[4].shape());
+    return {cast(reshape(all[0], c[0].shape()), c[0].dtype()), c[3], c[4]};
+  }
   if (!trains) return {normalised(c[3], c[4])};
 
   Ints axes = axes_between(2, x.rank());

@@ -2,6 +2,7 @@
 #include "ops/random.h"
 
 #include "base/hash.h"
+#include "import/onnx/lesson.h"
 #include "import/onnx/ops/common.h"
 #include "import/onnx/tensors.h"
 #include "ops/norm.h"
@@ -11,11 +12,15 @@
 namespace graft::onnx {
 namespace {
 
-/// The same in every run if the node has a seed, and otherwise new in each.
+/// The same in every run if the node has a seed, and otherwise new in each. A trainer has its own.
 RandomStream stream_of(Call& c) {
   const auto word = [&](uint64_t bits) {
     return c.graph().constant(tensor_of_integers(DType::u64, {}, {static_cast<int64_t>(bits)}));
   };
+  if (Lesson* lesson = c.lesson(); lesson != nullptr && (lesson->key || !c.has("seed"))) {
+    c.ignore("seed");
+    return {lesson->key ? lesson->key : word(0), word(lesson->draws++)};
+  }
   if (!c.has("seed")) return {word(0), c.entropy()};
   const Tensor seed = c.tensor("seed");
   return {word(hash_bytes({static_cast<const char*>(seed.data()), seed.bytes()})), word(0)};
@@ -68,7 +73,8 @@ Values dropout(Call& c) {
   const DType real = drawn_as(x.dtype());
   const DType mask_type = c.opset() < 10 ? x.dtype() : DType::boolean;
   const bool always_trains = c.opset() < 7 && !c.flag("is_test");
-  const Value trains = c.has(2) ? c.scalar(2) : scalar(c.graph(), DType::boolean, always_trains);
+  Value trains = c.has(2) ? c.scalar(2) : scalar(c.graph(), DType::boolean, always_trains);
+  if (c.lesson() != nullptr) trains = scalar(c.graph(), DType::boolean, c.lesson()->key ? 1 : 0);
   const Value ratio =
       c.has(1) ? cast(c.scalar(1), real) : scalar(c.graph(), real, c.real("ratio", 0.5));
   if (known_scalar(trains) == 0 || known_scalar(ratio) == 0) {

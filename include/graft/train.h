@@ -1,0 +1,102 @@
+// graft's C++ API for training.
+#pragma once
+
+#include <optional>
+
+#include "graft/graft.h"
+
+namespace graft {
+
+/// The fields mean what they do in `torch.optim`.
+struct Optimizer {
+  enum class Kind { sgd, adam, adamw, lamb };
+
+  Kind kind = Kind::adamw;
+  double lr = 1e-3;
+  double weight_decay = 0;
+  bool maximize = false;
+  // For SGD.
+  double momentum = 0, dampening = 0;
+  bool nesterov = false;
+  // For the others.
+  double beta1 = 0.9, beta2 = 0.999, eps = 1e-8;
+  bool amsgrad = false;
+};
+
+/// From the number of updates so far to a factor on the learning rate.
+using Schedule = std::function<double(int64_t)>;
+
+/// Rises to 1 over `warmup` updates, and is then "constant", or falls to 0 at `total`: "linear" or
+/// "cosine".
+GRAFT_API Schedule schedule(const std::string& decay, int64_t total, int64_t warmup = 0);
+
+struct Training {
+  std::string loss = "cross_entropy";  ///< Or "mse".
+  Optimizer optimizer;
+  Schedule schedule;
+  std::optional<double> clip_norm;  ///< Of all the gradients together.
+  int64_t accumulate = 1;           ///< The batches in one update.
+  /// Names of weights, in which a star stands for any text. With none to `train`, all are.
+  std::vector<std::string> train, freeze;
+
+  /// Any value of the model, which becomes its only output. Otherwise the loss is of the first.
+  std::string output;
+  /// If it is not 0, a new linear layer with so many outputs is put on that value.
+  int64_t head = 0;
+
+  /// Nodes after which activations are kept. Those between are computed again.
+  std::vector<std::string> recompute_at;
+  /// Or those places are chosen, to fit a step's temporaries into so many bytes; with 0, the
+  /// fewest.
+  std::optional<int64_t> recompute_budget;
+  bool offload = false;  ///< Whether the host holds the weights and the optimiser's state.
+
+  std::optional<double> loss_scale;  ///< To start with. Unless it is given, only fp16 is scaled.
+  uint64_t seed = 0;
+};
+
+struct TrainingProgress {
+  int64_t batches = 0;  ///< The calls of `step`.
+  int64_t updates = 0;
+  int64_t skipped = 0;  ///< Updates, for an overflow.
+  double loss_scale = 1;
+};
+
+/// Trains an ONNX model on a device. Calls from several threads take turns.
+class GRAFT_API Trainer {
+ public:
+  using Tensors = std::map<std::string, Tensor>;
+
+  /// The file must not change while the trainer lives.
+  Trainer(const std::string& path, const Training& training, const Options& options = {});
+  Trainer(Trainer&&) noexcept;
+  Trainer& operator=(Trainer&&) noexcept;
+  ~Trainer();
+
+  const std::vector<Port>& inputs() const;
+  /// The names of the parameters that are not frozen.
+  std::vector<std::string> trained() const;
+  TrainingProgress progress() const;
+
+  /// Gives the batch's loss. A step that throws has changed nothing.
+  double step(const Tensors& inputs, const Tensor& labels);
+  /// The outputs, with batch norm and dropout as for inference.
+  std::vector<Tensor> predict(const Tensors& inputs);
+  /// The loss of those outputs.
+  double evaluate(const Tensors& inputs, const Tensor& labels);
+  /// Copies of all the parameters, without the running statistics.
+  Tensors parameters() const;
+
+  /// Writes a checkpoint into a folder, with any text that tells the position in the data.
+  void save(const std::string& folder, const std::string& position = "") const;
+  /// Gives that text.
+  std::string load(const std::string& folder);
+  /// Writes the model for inference, with the weights as they are now.
+  void export_onnx(const std::string& path) const;
+
+ private:
+  class Engine;
+  std::unique_ptr<Engine> engine_;
+};
+
+}  // namespace graft

@@ -1,0 +1,1 @@
+"""Eager tensors, and the transforms of functions on them."""

@@ -1,0 +1,41 @@
+"""Keyword arguments as the engine's options, and paths as its bytes."""
+
+import os
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from graft import _native
+from graft._errors import error, wrong_type
+
+Path = str | os.PathLike[str]
+OptionValue = Path | int | float | Sequence[str] | Mapping[str, str] | None
+
+
+def make_options(config: Path | None, values: Mapping[str, object]) -> _native.Options:
+    options = _native.Options()
+    if config is not None:
+        options.load(encoded("config", config, "the path of a JSON file"))
+    for name, value in values.items():
+        if value is not None:
+            text = _spelled(value, is_list=name.endswith("_ops"))
+            spelt = encoded(f"the option '{name}'", text, "a string, a number or a path")
+            options.set(os.fsencode(name), spelt)
+    return options
+
+
+def _spelled(value: object, is_list: bool) -> object:
+    if is_list and isinstance(value, Mapping):
+        return ",".join(f"{name}={kind}" for name, kind in value.items())
+    if is_list and isinstance(value, list | tuple | set):
+        return ",".join(map(str, value))
+    return str(value).lower() if isinstance(value, int | float | np.number) else value
+
+
+def encoded(what: str, value: object, remedy: str) -> bytes:
+    if not isinstance(value, str | os.PathLike):
+        raise wrong_type(what, value, remedy)
+    data = os.fsencode(value)
+    if b"\0" in data:
+        raise error(f"{what} contains a null character", remedy)
+    return data

@@ -1,0 +1,10 @@
+// Binds the trainer.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+namespace graft {
+
+void bind_trainer(nanobind::module_& module);
+
+}  // namespace graft

@@ -1,0 +1,19 @@
+// The safetensors format: the length of a JSON header, the header, and the elements.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "base/file.h"
+
+namespace graft {
+
+using NamedTensors = std::map<std::string, Tensor>;
+
+/// The tensors borrow from the file, and may not be aligned.
+NamedTensors read_safetensors(const std::shared_ptr<const FileBytes>& file);
+/// Tensors on a device are downloaded one at a time.
+void write_safetensors(const NamedTensors& tensors, const Sink& sink);
+
+}  // namespace graft
