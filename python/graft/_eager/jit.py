@@ -117,7 +117,8 @@ class Jitted:
             raise error(
                 f"an argument is neither data nor a constant: {refusal}", "a tensor or a tuple"
             ) from None
-        traced = self._traces[shape] = self._traces.pop(shape, None) or _Traced(self, shape)
+        traced = self._traces.pop(shape, None) or _Traced(self, shape)
+        self._traces[shape] = traced
         if len(self._traces) > _MOST_TRACES:
             self._traces.pop(next(iter(self._traces)), None)
 
