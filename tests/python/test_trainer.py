@@ -428,7 +428,8 @@ def test_the_feed_ends_with_its_loop():
 def test_ctrl_c_stops_the_feed(pause, tmp_path):
     (tmp_path / "m.onnx").write_bytes(mlp())
     script = f"""
-import graft, numpy, time
+import graft, numpy, signal, time
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits SIG_IGN.
 def loader():
     while True:
         yield {{"x": numpy.ones((8, 16), "f4")}}, numpy.zeros(8, int)
@@ -442,7 +443,10 @@ for batch in trainer.feed(loader()):
     with subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path, **pipes) as process:
         process.stdout.readline()
         process.send_signal(signal.SIGINT)
-        assert process.communicate(timeout=60)[1].endswith("KeyboardInterrupt\n")
+        try:
+            assert process.communicate(timeout=60)[1].endswith("KeyboardInterrupt\n")
+        finally:
+            process.kill()
     assert process.returncode == -signal.SIGINT
 
 
