@@ -65,16 +65,20 @@ def measure(name: str, threads: int, rounds: int) -> tuple[Row, float, bool]:
     return row, ratio, max(errors) <= (1e-2 if trains else 1e-4)
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
+def parse_arguments(description: str, names: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=description)
     add = parser.add_argument
-    add("names", nargs="*", metavar="NAME", help=f"of {', '.join([*ZOO, *TRAINED])}")
+    add("names", nargs="*", metavar="NAME", help=f"of {', '.join(names)}")
     add("--threads", type=positive, default=len(os.sched_getaffinity(0)))
     add("--rounds", type=positive, default=9, help="turns for each engine (default: 9)")
     arguments = parser.parse_args()
-    if unknown := set(arguments.names) - {*ZOO, *TRAINED}:
-        parser.error(f"there is no model '{unknown.pop()}'")
+    if unknown := set(arguments.names) - set(names):
+        parser.error(f"there is no '{unknown.pop()}'")
+    return arguments
 
+
+def main() -> int:
+    arguments = parse_arguments(__doc__, [*ZOO, *TRAINED])
     print(f"{cpu_name()}, threads: {arguments.threads}")
     all_right = True
     for title, names in (("inference", ZOO), ("a training step", TRAINED)):

@@ -3,8 +3,6 @@
 Exits with 1 if the Trainer's gradients are not eager PyTorch's, or recomputation changes a loss.
 """
 
-import argparse
-import os
 import statistics
 import subprocess
 import sys
@@ -17,12 +15,12 @@ from pathlib import Path
 import numpy as np
 
 import graft
-from compare import ROOT, positive
+from compare import ROOT
 from engines import read_inputs
 from job import Job
 from latency import alternate, interleave
 from machine import cpu_name
-from pytorch import TRAINED, error_of
+from pytorch import TRAINED, error_of, parse_arguments
 from report import Row, table, three_digits
 from startup import launch_compiled
 from worker import Worker
@@ -97,15 +95,8 @@ def eager_ops() -> list[Row]:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    add = parser.add_argument
-    add("names", nargs="*", metavar="NAME", help=f"of {', '.join(PARTS)}")
-    add("--threads", type=positive, default=len(os.sched_getaffinity(0)))
-    add("--rounds", type=positive, default=9, help="turns for each engine (default: 9)")
-    arguments = parser.parse_args()
+    arguments = parse_arguments(__doc__, PARTS)
     names, how = arguments.names or PARTS, (arguments.threads, arguments.rounds)
-    if unknown := set(names) - set(PARTS):
-        parser.error(f"there is no part '{unknown.pop()}'")
 
     print(f"{cpu_name()}, threads: {arguments.threads}")
     results = [compare(name, *how) for name in TRAINED if name in names]

@@ -89,7 +89,7 @@ uint64_t sample_hash(const std::vector<Tensor>& tensors) {
   const size_t each = std::max<size_t>(places / std::max<size_t>(tensors.size(), 1), 2);
   uint64_t hash = 0;
   for (const Tensor& tensor : tensors) {
-    const std::string_view bytes(static_cast<const char*>(tensor.data()), tensor.bytes());
+    const std::string_view bytes = bytes_of(tensor);
     const size_t step = std::max(run, bytes.size() > run ? (bytes.size() - run) / (each - 1) : 0);
     for (size_t at = 0; at < bytes.size(); at += step)
       hash = hash_mix(hash, hash_bytes(bytes.substr(at, run)));

@@ -206,7 +206,7 @@ std::string npy_bytes(const Array& array) {
   std::string bytes(magic);
   bytes += {1, 0, static_cast<char>(header.size()), static_cast<char>(header.size() >> 8)};
   bytes += header;
-  bytes += std::string_view(static_cast<const char*>(tensor.data()), tensor.bytes());
+  bytes += bytes_of(tensor);
   return bytes;
 }
 

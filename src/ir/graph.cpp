@@ -29,7 +29,7 @@ uint64_t hash_of(const Type& type);
 /// A large tensor is known by its address: reading it would bring a mapped file into memory.
 uint64_t hash_of(const Tensor& tensor) {
   if (tensor.count() > small_count) return reinterpret_cast<uintptr_t>(tensor.data());
-  return hash_bytes({static_cast<const char*>(tensor.data()), tensor.bytes()});
+  return hash_bytes(bytes_of(tensor));
 }
 
 template <class T>

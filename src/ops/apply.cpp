@@ -138,7 +138,7 @@ std::optional<double> known_scalar(Value value) {
   if (!is_small_constant(value) || value.type().count() == 0) return std::nullopt;
   const Tensor& tensor = *constant_of(value);
   // Equal elements make the bytes equal to themselves shifted by one element.
-  const std::string_view bytes(static_cast<const char*>(tensor.data()), tensor.bytes());
+  const std::string_view bytes = bytes_of(tensor);
   if (!bytes.starts_with(bytes.substr(element_bytes(tensor.dtype())))) return std::nullopt;
   double number = 0;
   read_elements(tensor.dtype(), tensor.data(), std::span(&number, 1));

@@ -104,7 +104,7 @@ Arrival::Arrival(const Entry& entry, const Frame& frame) : symbols(frame.symbols
     } else if (slot.role == Role::revealed) {
       const std::vector<Number> numbers = as_numbers(*tensor);
       note(tensor->count(), numbers.size());
-      if (numbers.empty()) form.append(static_cast<const char*>(tensor->data()), tensor->bytes());
+      if (numbers.empty()) form += bytes_of(*tensor);
       for (const Number& number : numbers) {
         note(number.offset, number.sign);
         symbols.push_back(number.symbol);

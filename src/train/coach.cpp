@@ -154,8 +154,8 @@ double Coach::step(const NamedTensors& inputs, const Tensor& labels, const Poll&
     const std::vector<Tensor> outputs =
         runner.run_stages(std::move(arguments), {.poll = poll}, mode);
     if (has_committed) state_.assign(outputs.begin() + Verdict::count, outputs.end());
-    if (std::exchange(last_, &runner) == &runner && counters_.batches == 0)
-      compiler_->warn_of_unknown_names();
+    last_ = &runner;
+    if (counters_.batches + 1 == training.accumulate) compiler_->warn_of_unknown_names();
     count_batch(!has_committed);
     remember(inputs);
     return elements<double>(outputs[Verdict::loss])[0];

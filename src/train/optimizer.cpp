@@ -29,12 +29,17 @@ Value adam_direction(const Optimizer& how, const Rates<Value>& rates, Value g, V
 
 /// Of LAMB, in You et al., "Large Batch Optimization for Deep Learning", 2020.
 Value trust_ratio(Value parameter, Value direction) {
-  const auto norm = [](Value x) { return sqrt(reshape(sum_to(x * x, {}), {})); };
-  const Value size = norm(parameter), stride = norm(direction);
+  const Value size = sqrt(sum_of_squares(parameter)), stride = sqrt(sum_of_squares(direction));
   return select(less(0, size) & less(0, stride), size / stride, 1);
 }
 
 }  // namespace
+
+Value sum_of_squares(Value x) {
+  // The rows of a convolution's weights are too short to sum one by one.
+  if (x.rank() > 2) x = reshape(x, {x.dim(0), product(std::span(x.shape()).subspan(1))});
+  return reshape(sum_to(x * x, {}), {});
+}
 
 void check(const Optimizer& how) {
   const auto within = [](std::string_view name, double value, double end) {

@@ -19,6 +19,8 @@ void check(const Optimizer& optimizer);
 std::vector<std::string> moment_names(const Optimizer& optimizer);
 Rates<double> rates_after(int64_t updates, const Optimizer& optimizer, const Schedule& schedule);
 
+Value sum_of_squares(Value x);
+
 /// Gives the new parameter, and replaces the moments.
 Value update(const Optimizer& optimizer, const Rates<Value>& rates, Value parameter, Value gradient,
              Values& moments);

@@ -152,7 +152,7 @@ class TrainingStep : public Evaluation {
     for (const Value g : gradients) {
       come_from(graph, optimizer_op, syllabus_.weight_of(syllabus_.parameters[sums.size()]).name);
       sums.push_back(reshape(
-          g ? cast(sum_to(g * g, {}), syllabus_.real) : scalar(graph, syllabus_.real, 0), {1}));
+          g ? cast(sum_of_squares(g), syllabus_.real) : scalar(graph, syllabus_.real, 0), {1}));
     }
     come_from(graph, optimizer_op, "norm");
     return concat(sums, 0);
@@ -163,6 +163,7 @@ class TrainingStep : public Evaluation {
     come_from(gradient.graph(), optimizer_op, syllabus_.weight_of(parameter).name);
     if (!updates_) return void(state[parameter.gradients.value()] = gradient);
     const Training& training = syllabus_.training;
+    gradient = apart(gradient);  // Fused with it, the update could not wait for the verdict.
     if (training.clip_norm) {
       constexpr double slack = 1e-6;  // As in PyTorch.
       const Value norm = sqrt(reshape(sum(squares, {0}), {}));

@@ -61,6 +61,15 @@ def test_a_step_is_one_program_that_updates_in_place():
     assert_identical(before, kept)
 
 
+@pytest.mark.parametrize("optimizer", [AdamW(), graft.optim.SGD(0.1, momentum=0.9)])
+def test_a_step_makes_no_second_copy_of_the_state(optimizer):
+    weights = {"w": np.ones((256, 256), np.float32)}
+    trainer = graft.Trainer(lambda p, x: x @ p["w"], weights, loss="mse", optimizer=optimizer)
+    trainer.step({"x": weights["w"]}, weights["w"])
+    report = trainer.explain()
+    assert report["peak_bytes"] - report["working_bytes"] < weights["w"].nbytes / 10
+
+
 def test_frozen_weights_stay(tmp_path):
     trainer = graft.Trainer(mlp(), train="w*", freeze=["w0"], optimizer=AdamW(0.1))
     before = trainer.parameters()

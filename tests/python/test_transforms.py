@@ -198,3 +198,9 @@ def test_mistakes(function, message):
 def test_the_functions_own_exception_comes_through():
     with pytest.raises(ZeroDivisionError):
         graft.jit(lambda x: 1 // 0)(normal(3))
+
+
+def test_jit_takes_its_device_from_a_config_file(tmp_path):
+    (tmp_path / "options.json").write_text('{"device": "ref"}')
+    double = graft.jit(lambda x: x * 2, config=tmp_path / "options.json")
+    assert double(np.ones(3, np.float32)).device == "ref"

@@ -124,9 +124,12 @@ def common_device(name: str, operands: Sequence[Handle]) -> str:
 class Op:
     """It takes one number of operands, and is compiled for a device when it first runs there."""
 
-    def __init__(self, name: str, build: Build) -> None:
+    def __init__(
+        self, name: str, build: Build, workshop: Callable[[str], _native.Workshop] = workshop
+    ) -> None:
         self.name = name
         self.build = build
+        self.workshop = workshop
         self.functions: dict[object, _native.Function] = {}
         self._backwards: dict[object, Op] = {}
 
@@ -151,9 +154,6 @@ class Op:
             self._record(operands, results)
         return results
 
-    def workshop(self, device: str) -> _native.Workshop:
-        return workshop(device)
-
     def backward(self, wanted: tuple[bool, ...], seeded: tuple[bool, ...], gated: bool) -> "Op":
         """From the operands and the gradients of the `seeded` results, to those of the `wanted`."""
 
@@ -167,8 +167,7 @@ class Op:
 
         key = wanted, seeded, gated
         if key not in self._backwards:
-            made = self._backwards[key] = Op(f"the gradient of {self.name}", build)
-            made.workshop = self.workshop  # type: ignore[method-assign]
+            self._backwards[key] = Op(f"the gradient of {self.name}", build, self.workshop)
         return self._backwards[key]
 
     def input_names(self, count: int) -> list[str]:

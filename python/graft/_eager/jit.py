@@ -11,7 +11,7 @@ import numpy as np
 
 from graft import _native
 from graft._eager import trees
-from graft._eager.dispatch import Op, Trace, state, tracing
+from graft._eager.dispatch import Op, Trace, default_device, state, tracing
 from graft._eager.tensor import Tensor, operand
 from graft._errors import error, wrong_type
 from graft._ir import Value
@@ -24,8 +24,7 @@ class _Traced(Op):
     """The function, for one nesting of its arguments, and one value of those that are no data."""
 
     def __init__(self, owner: "Jitted", arguments: trees.Shape) -> None:
-        super().__init__(owner.name, self._trace)
-        self.workshop = owner.workshop  # type: ignore[method-assign]
+        super().__init__(owner.name, self._trace, owner.workshop)
         self._function, self._arguments = owner.function, arguments
         self.results: trees.Shape | None = None
 
@@ -64,10 +63,13 @@ class Jitted:
     ) -> None:
         if not callable(function):
             raise wrong_type("what is compiled", function, "a function")
-        make_options(config, options)
+        device = _native.option(make_options(config, options), "device")
         update_wrapper(self, function, updated=())
         self.function, self.name = function, getattr(function, "__name__", "the function")
-        self._device = options.get("device")
+        is_named = (
+            options.get("device") is not None or device.removesuffix(":0") != default_device()
+        )
+        self._device = device if is_named else None
         self.workshop = cache(
             lambda device: _native.Workshop(make_options(config, options | {"device": device}))
         )
@@ -125,7 +127,7 @@ class Jitted:
         is_wide = any(getattr(x, "dtype", None) == "float64" for x in leaves)
         tensors = [_argument(x, is_wide) for x in leaves]
         if self._device is not None:
-            tensors = [x.to(str(self._device)) for x in tensors]
+            tensors = [x.to(self._device) for x in tensors]
         return traced, tensors
 
 

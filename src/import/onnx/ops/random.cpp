@@ -23,7 +23,7 @@ RandomStream stream_of(Call& c) {
   }
   if (!c.has("seed")) return {word(0), c.entropy()};
   const Tensor seed = c.tensor("seed");
-  return {word(hash_bytes({static_cast<const char*>(seed.data()), seed.bytes()})), word(0)};
+  return {word(hash_bytes(bytes_of(seed))), word(0)};
 }
 
 DType drawn_as(DType dtype) { return dtype == DType::f64 ? DType::f64 : DType::f32; }
