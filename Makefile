@@ -8,6 +8,7 @@
 #   make bench     compare with ONNX Runtime, OpenVINO and PyTorch; ARGS=--help lists the flags
 #   make bench-torch  compare the backend of torch.compile with Inductor
 #   make bench-train  compare the Trainer with PyTorch
+#   make bench-ranks  compare two ranks with PyTorch's DDP, and measure what four need
 #   make lint      check formatting, lint and types
 #   make format    fix formatting
 
@@ -17,7 +18,8 @@ WERROR ?= OFF
 MODELS ?= build/models
 
 BUILD_PACKAGES = cmake ninja-build ccache g++ libfmt-dev nlohmann-json3-dev libxxhash-dev \
-                 libprotozero-dev libcli11-dev libzip-dev libgtest-dev libdnnl-dev python3-dev python3-venv
+                 libprotozero-dev libcli11-dev libzip-dev libgtest-dev libdnnl-dev libgloo-dev \
+                 python3-dev python3-venv
 # For running NEON kernels on x86-64.
 EMULATION_PACKAGES = $(if $(filter x86_64,$(shell uname -m)),gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user)
 BIN = .venv/bin
@@ -29,7 +31,7 @@ BEYOND_ZOO = $(if $(EXPORTED),build/models/beyond-zoo)
 FORMATTED = $$(grep -rL '[$$]' --include='*.c' src devices bench examples tests; \
                find include src devices python bench examples tests -name '*.cpp' -o -name '*.h')
 
-.PHONY: run build test test-all test-hub fashion bench bench-torch bench-train lint format \
+.PHONY: run build test test-all test-hub fashion bench bench-torch bench-train bench-ranks lint format \
         configure packages test-packages lint-packages
 .NOTPARALLEL:
 
@@ -79,6 +81,9 @@ bench-torch: .venv-export/has-export build .venv/has-test
 bench-train: .venv-export/has-export build .venv/has-test
 	@$(BIN)/python bench/training.py $(ARGS)
 
+bench-ranks: .venv-export/has-export build .venv/has-test
+	@$(BIN)/python bench/ranks.py $(ARGS)
+
 lint: build lint-packages
 	@echo clang-format; clang-format --dry-run --Werror $(FORMATTED)
 	$(BIN)/ruff format --check --quiet
@@ -99,7 +104,7 @@ packages:
 	@scripts/install-packages $(BUILD_PACKAGES)
 
 test-packages: .venv/has-test .venv/old-onnx
-	@scripts/install-packages clang $(EMULATION_PACKAGES)
+	@scripts/install-packages clang openmpi-bin iproute2 $(EMULATION_PACKAGES)
 
 lint-packages: .venv/has-lint
 	@scripts/install-packages clang-format clang-tidy

@@ -65,11 +65,14 @@ def measure(name: str, threads: int, rounds: int) -> tuple[Row, float, bool]:
     return row, ratio, max(errors) <= (1e-2 if trains else 1e-4)
 
 
-def parse_arguments(description: str, names: list[str]) -> argparse.Namespace:
+def parse_arguments(
+    description: str, names: list[str], has_threads: bool = True
+) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=description)
     add = parser.add_argument
     add("names", nargs="*", metavar="NAME", help=f"of {', '.join(names)}")
-    add("--threads", type=positive, default=len(os.sched_getaffinity(0)))
+    if has_threads:
+        add("--threads", type=positive, default=len(os.sched_getaffinity(0)))
     add("--rounds", type=positive, default=9, help="turns for each engine (default: 9)")
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(names):

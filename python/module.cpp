@@ -8,6 +8,7 @@
 
 #include "arrays.h"
 #include "builder.h"
+#include "cluster.h"
 #include "function.h"
 #include "gil.h"
 #include "graft/graft.h"
@@ -177,4 +178,5 @@ NB_MODULE(_native, module) {
   graft::bind_builder(module);
   graft::bind_function(module);
   graft::bind_trainer(module);
+  graft::bind_cluster(module);
 }

@@ -41,6 +41,21 @@ void bind_settings(nb::module_& module) {
       .def_rw("eps", &Optimizer::eps)
       .def_rw("amsgrad", &Optimizer::amsgrad)
       .def("check", [](const Optimizer& optimizer) { check(optimizer); });
+  nb::class_<Strategy>(module, "Strategy")
+      .def(nb::init<>())
+      .def_rw("data", &Strategy::data)
+      .def_rw("pipeline", &Strategy::pipeline)
+      .def_rw("tensor", &Strategy::tensor)
+      .def_rw("sharding", &Strategy::sharding)
+      .def_rw("shard_group", &Strategy::shard_group)
+      .def_rw("micro_batches", &Strategy::micro_batches)
+      .def_rw("schedule", &Strategy::schedule)
+      .def_rw("cuts", &Strategy::cuts)
+      .def_rw("local_steps", &Strategy::local_steps)
+      .def_rw("sync_batch_norm", &Strategy::sync_batch_norm)
+      .def_rw("bucket_bytes", &Strategy::bucket_bytes)
+      .def_rw("reduce_in", &Strategy::reduce_in)
+      .def("check", [](const Strategy& strategy) { check(strategy); });
   nb::class_<Training>(module, "Training")
       .def(nb::init<>())
       .def_rw("loss", &Training::loss)
@@ -56,7 +71,8 @@ void bind_settings(nb::module_& module) {
       .def_rw("recompute_budget", &Training::recompute_budget)
       .def_rw("offload", &Training::offload)
       .def_rw("loss_scale", &Training::loss_scale)
-      .def_rw("seed", &Training::seed);
+      .def_rw("seed", &Training::seed)
+      .def_rw("strategy", &Training::strategy);
   module.def("schedule", &schedule).def("bytes_in", &bytes_in);
 }
 
@@ -69,8 +85,9 @@ Coach* coach_for(std::unique_ptr<Network> network, const Training& training, con
     return build(labels.graph(), arguments).at(0);
   };
   const Loss chosen = loss.is_none() ? loss_named(training.loss) : Loss{traced};
-  return without_gil(
-      [&] { return new Coach(std::move(network), training, chosen, Settings(options)); });
+  return without_gil([&, poll = signal_check()] {
+    return new Coach(std::move(network), training, chosen, Settings(options), poll);
+  });
 }
 
 }  // namespace
@@ -122,15 +139,19 @@ void bind_trainer(nb::module_& module) {
            })
       .def("save",
            [](const Coach& coach, const nb::bytes& folder, const std::string& position) {
-             without_gil([&, path = raw(folder)] { coach.save(path, position); });
+             without_gil([&, path = raw(folder), poll = signal_check()] {
+               coach.save(path, position, poll);
+             });
            })
       .def("load",
            [](Coach& coach, const nb::bytes& folder) {
-             return without_gil([&, path = raw(folder)] { return coach.load(path); });
+             return without_gil(
+                 [&, path = raw(folder), poll = signal_check()] { return coach.load(path, poll); });
            })
       .def("export",
            [](const Coach& coach, const nb::bytes& file) {
-             may_trace([&, path = raw(file)] { coach.export_onnx(path); });
+             may_trace(
+                 [&, path = raw(file), poll = signal_check()] { coach.export_onnx(path, poll); });
            })
       .def(
           "borrow",
@@ -143,7 +164,23 @@ void bind_trainer(nb::module_& module) {
           },
           released)
       .def("trained", &Coach::trained)
-      .def("parameters", &Coach::parameters, released)
+      .def("decline",
+           [](Coach& coach, bool is_step, const std::string& reason) {
+             without_gil([&, poll = signal_check()] { coach.decline(is_step, reason, poll); });
+           })
+      .def("place",
+           [](const Coach& coach) {
+             return nb::make_tuple(coach.mesh().replica, coach.mesh().strategy.data);
+           })
+      .def("parameters",
+           [](const Coach& coach) {
+             return without_gil([&, poll = signal_check()] { return coach.parameters(poll); });
+           })
+      .def("forecast",
+           [](const Coach& coach, const Strategy& strategy, const NamedTensors& inputs,
+              const Tensor& labels) {
+             return may_trace([&] { return coach.forecast(strategy, inputs, labels); });
+           })
       .def("explain", &Coach::explain, released)
       .def("stats", &Coach::stats, released);
 }

@@ -12,6 +12,16 @@ target_compile_definitions(graft_engine PRIVATE GRAFT_VERSION="${PROJECT_VERSION
                                                 GRAFT_PLUGIN_DIR="${GRAFT_PLUGIN_DIR}")
 target_link_libraries(graft_engine PUBLIC fmt::fmt nlohmann_json::nlohmann_json ${XXHASH_LIBRARY}
                                           Threads::Threads ${CMAKE_DL_LIBS})
+# Without it, a job has one rank. Debian's CMake package for it also demands MPI and libuv.
+find_library(GLOO_LIBRARY gloo)
+find_path(GLOO_INCLUDE_DIR gloo/allreduce.h)
+if(GLOO_LIBRARY AND GLOO_INCLUDE_DIR)
+  target_include_directories(graft_engine SYSTEM PRIVATE ${GLOO_INCLUDE_DIR})
+  target_link_libraries(graft_engine PUBLIC ${GLOO_LIBRARY})
+  set_source_files_properties(cluster/transport.cpp PROPERTIES COMPILE_DEFINITIONS GRAFT_HAS_GLOO)
+endif()
+# Its loops sum every gradient.
+set_source_files_properties(cluster/exchange.cpp PROPERTIES COMPILE_OPTIONS -O3)
 if(GRAFT_SANITIZE)
   # Unoptimised, a file's time goes into parsing these. Other builds leave that to ccache.
   target_precompile_headers(graft_engine PRIVATE <algorithm> <cmath> <functional> <map> <set>

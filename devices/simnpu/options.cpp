@@ -17,8 +17,10 @@ constexpr graft_option table[] = {
     {"generated", "on", "on off", "The provider that compiles the engine's source."},
     {"library", "on", "on off", "The provider of hand-written kernels."},
     {"graph", "on", "on off", "The provider that takes whole subgraphs."},
+    {"collectives", "on", "on off", "Its own, between the processes of one machine."},
     {"fault", "none",
-     "none allocation pinning stream copy launch compilation compilation_hang kernel_hang loss",
+     "none allocation pinning stream copy launch compilation compilation_hang kernel_hang loss "
+     "lost_term",
      "What goes wrong."},
     {"fault_after", "0", nullptr, "How many such calls succeed before the fault."},
     {"fault_times", "always", nullptr, "How many then fail: a number, or always."},
@@ -67,6 +69,7 @@ Options::Options(const graft_settings& settings)
       has_speeds(text(settings, "speeds") == "on"),
       generated(text(settings, "generated") == "on"),
       library(text(settings, "library") == "on"),
-      graph(text(settings, "graph") == "on") {}
+      graph(text(settings, "graph") == "on"),
+      collectives(text(settings, "collectives") == "on") {}
 
 }  // namespace graft::simnpu

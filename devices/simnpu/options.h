@@ -32,7 +32,7 @@ struct Options {
 
   uint64_t seed, delay, memory;
   bool saturates, has_speeds;
-  bool generated, library, graph;
+  bool generated, library, graph, collectives;
 };
 
 }  // namespace graft::simnpu

@@ -1,6 +1,7 @@
 // The `simnpu` device: a simulator of an NPU, which is as hostile as plugin.h allows.
 #include <cstring>
 
+#include "links.h"
 #include "providers.h"
 #include "tiles.h"
 
@@ -80,6 +81,15 @@ void take_overflow(graft_device& device, graft_overflow_mode* mode, int32_t* has
   *has_saturated = device.overflow.has_saturated.exchange(false) ? 1 : 0;
 }
 
+void join_group(graft_device& device, const graft_membership* membership, graft_group** group) {
+  *group = new graft_group(device, *membership);
+}
+
+void collective(graft_device& /*device*/, graft_group* group, graft_stream* stream,
+                const graft_collective* work) {
+  group->start(stream, *work);
+}
+
 const graft_plugin plugin = {
     .size = sizeof plugin,
     .abi_major = GRAFT_ABI_MAJOR,
@@ -112,6 +122,11 @@ const graft_plugin plugin = {
     .import_memory = import_memory,
     .set_overflow_mode = slot<set_overflow_mode>,
     .take_overflow = slot<take_overflow>,
+    .name_group = slot<name_group>,
+    .join_group = slot<join_group>,
+    .leave_group = [](graft_device* d, graft_group* group) { d->enter(), delete group; },
+    .collective = slot<collective>,
+    .takes_collective = slot<takes_collective>,
 };
 
 }  // namespace

@@ -36,6 +36,7 @@ typedef struct graft_memory graft_memory;
 typedef struct graft_stream graft_stream;
 typedef struct graft_event graft_event;
 typedef struct graft_kernel graft_kernel;
+typedef struct graft_group graft_group;
 
 /// A place in device memory.
 typedef struct graft_buffer {
@@ -253,6 +254,44 @@ typedef struct graft_provider {
   graft_status (*workspace)(graft_device*, graft_kernel*, const graft_region*, uint64_t* bytes);
 } graft_provider;
 
+// ---- Collectives: what the devices of several processes do together ----------------------------
+
+/// In brackets, the elements in `from` and `to`, in a group of n.
+typedef enum graft_collective_kind {
+  GRAFT_BROADCAST,       ///< (count, count). Only the root's `from` is read.
+  GRAFT_ALL_REDUCE,      ///< (count, count). Every rank must get the very same bits.
+  GRAFT_REDUCE,          ///< (count, count). Only the root's `to` is looked at.
+  GRAFT_ALL_GATHER,      ///< (count, n * count).
+  GRAFT_REDUCE_SCATTER,  ///< (n * count, count).
+  GRAFT_ALL_TO_ALL,      ///< (n * count, n * count).
+  GRAFT_SEND,            ///< (count, none), to `root`. The group is these two ranks.
+  GRAFT_RECEIVE          ///< (none, count), from `root`.
+} graft_collective_kind;
+
+typedef enum graft_reduction { GRAFT_SUM, GRAFT_MAX, GRAFT_MIN, GRAFT_PRODUCT } graft_reduction;
+
+typedef struct graft_collective {
+  size_t size;
+  graft_collective_kind kind;
+  graft_reduction reduction;
+  graft_dtype dtype;
+  uint64_t count;         ///< Never 0.
+  int64_t root;           ///< A position in the group.
+  graft_buffer from, to;  ///< They do not overlap.
+} graft_collective;
+
+/// It has room for the unique id of NCCL, and for the root info of HCCL.
+#define GRAFT_GROUP_NAME_BYTES 8192
+
+typedef struct graft_membership {
+  size_t size;
+  const void* name;  ///< What `name_group` wrote, on the group's first rank.
+  size_t rank_count;
+  const int64_t* ranks;    ///< Their numbers in the job.
+  int64_t self;            ///< A position among those.
+  const char* rank_table;  ///< The JSON in the job's RANK_TABLE_FILE, or null.
+} graft_membership;
+
 // ---- Devices -----------------------------------------------------------------------------------
 
 /// Users set it as `PLUGIN.NAME`.
@@ -378,6 +417,18 @@ typedef struct graft_plugin {
   /// Gives the mode, and whether a kernel has saturated since the last call, which it then forgets.
   /// The work that is asked about has ended. Without this call, the mode is GRAFT_OVERFLOW_IEEE.
   graft_status (*take_overflow)(graft_device*, graft_overflow_mode* mode, int32_t* has_saturated);
+
+  /// These four come together. Without them, collectives go through the host. `name` has
+  /// GRAFT_GROUP_NAME_BYTES, and the engine takes it to the other ranks.
+  graft_status (*name_group)(graft_device*, void* name);
+  /// It may wait for the others, who are all about to call it.
+  graft_status (*join_group)(graft_device*, const graft_membership*, graft_group**);
+  void (*leave_group)(graft_device*, graft_group*);
+  /// A group's ranks start the same ones, in the same order. If one of them dies or stalls, the
+  /// engine finds out by itself, and calls `cancel`.
+  graft_status (*collective)(graft_device*, graft_group*, graft_stream*, const graft_collective*);
+  /// Is shown a kind, a reduction and a type. What it refuses goes through the host.
+  graft_status (*takes_collective)(graft_device*, const graft_collective*);
 } graft_plugin;
 
 /// The one symbol that a plugin exports. It may be called more than once.

@@ -30,6 +30,26 @@ using Schedule = std::function<double(int64_t)>;
 /// "cosine".
 GRAFT_API Schedule schedule(const std::string& decay, int64_t total, int64_t warmup = 0);
 
+/// How the ranks of a job share the training. They are numbered by replica, then by stage, and then
+/// by part of a tensor.
+struct Strategy {
+  int64_t data = 0;  ///< The replicas. With 0, as many as the ranks allow.
+  int64_t pipeline = 1, tensor = 1;
+  /// Each replica keeps a shard of: 1, the weights and the optimiser's state; 2, the gradients too;
+  /// and 3, even within a step, of the weights that are not in use.
+  int64_t sharding = 0;
+  int64_t shard_group = 0;  ///< The replicas that share one copy. With 0, all.
+  int64_t micro_batches = 1;
+  std::string schedule = "1f1b";  ///< Or "gpipe".
+  /// For each stage after the first, a pattern for its first weight. With none, they are balanced.
+  std::vector<std::string> cuts;
+  /// Above 1, replicas learn by themselves, and average their weights after so many updates.
+  int64_t local_steps = 1;
+  bool sync_batch_norm = true;
+  int64_t bucket_bytes = 4 << 20;  ///< Of the tensors that travel together.
+  std::string reduce_in = "keep";  ///< Or "fp16" or "bf16": how gradients travel.
+};
+
 struct Training {
   std::string loss = "cross_entropy";  ///< Or "mse".
   Optimizer optimizer;
@@ -53,6 +73,7 @@ struct Training {
 
   std::optional<double> loss_scale;  ///< To start with. Unless it is given, only fp16 is scaled.
   uint64_t seed = 0;
+  Strategy strategy;
 };
 
 struct TrainingProgress {
@@ -63,6 +84,7 @@ struct TrainingProgress {
 };
 
 /// Trains an ONNX model on a device. Calls from several threads take turns.
+/// Under a launcher it joins the job, and then every rank makes the same calls.
 class GRAFT_API Trainer {
  public:
   using Tensors = std::map<std::string, Tensor>;
@@ -77,8 +99,11 @@ class GRAFT_API Trainer {
   /// The names of the parameters that are not frozen.
   std::vector<std::string> trained() const;
   TrainingProgress progress() const;
+  /// Which share of each batch this rank is to be given, and of how many.
+  int64_t replica() const;
+  int64_t replicas() const;
 
-  /// Gives the batch's loss. A step that throws has changed nothing.
+  /// Gives the loss of all the replicas' batches together. A step that throws has changed nothing.
   double step(const Tensors& inputs, const Tensor& labels);
   /// The outputs, with batch norm and dropout as for inference.
   std::vector<Tensor> predict(const Tensors& inputs);

@@ -1,12 +1,13 @@
 """graft runs and trains neural networks: `graft.Session("model.onnx").run(None, {"x": x})`."""
 
-from graft import _native, ops, optim
+from graft import _native, distributed, ops, optim
 from graft._eager.control import cond, while_loop
 from graft._eager.gradients import grad, value_and_grad
 from graft._eager.jit import jit
 from graft._eager.tensor import Tensor, from_dlpack, tensor
 from graft._native import Error
 from graft._session import Port, Session
+from graft._strategy import Strategy
 from graft._trainer import Trainer
 
 __version__: str = _native.version
@@ -14,10 +15,12 @@ __all__ = [
     "Error",
     "Port",
     "Session",
+    "Strategy",
     "Tensor",
     "Trainer",
     "__version__",
     "cond",
+    "distributed",
     "from_dlpack",
     "grad",
     "jit",

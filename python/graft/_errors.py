@@ -20,10 +20,10 @@ def suggest(word: str, candidates: Collection[str]) -> str:
     return f"did you mean '{near[0]}'?" if near else f"one of {', '.join(candidates)}"
 
 
-def assign(settings: object, fields: Mapping[str, object]) -> None:
+def assign(settings: object, fields: Mapping[str, object], page: str = "docs/training.md") -> None:
     """Sets the fields of one of the engine's structs."""
     for name, value in fields.items():
         try:
             setattr(settings, name, value)
         except TypeError:
-            raise error(f"{name} cannot be {value!r}", "see docs/training.md") from None
+            raise error(f"{name} cannot be {value!r}", f"see {page}") from None

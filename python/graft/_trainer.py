@@ -17,6 +17,7 @@ from graft._errors import assign, error, wrong_type
 from graft._feed import prefetched
 from graft._ir import Value
 from graft._options import OptionValue, Path, encoded, make_options
+from graft._strategy import Strategy
 
 Inputs = Mapping[str, Array]
 Patterns = str | Sequence[str]
@@ -53,12 +54,14 @@ class Trainer:
         offload: bool = False,
         loss_scale: float | None = None,
         seed: int = 0,
+        strategy: Strategy | None = None,
         config: Path | None = None,
         **options: OptionValue,
     ) -> None:
         """`model` is an ONNX file or its bytes, or a function of the `parameters` and the inputs.
 
-        docs/training.md explains the keywords. `options` are those of a Session.
+        docs/training.md explains the keywords. `options` are those of a Session. Under a
+        launcher it joins the job, and then every rank makes the same calls: see docs/clusters.md.
         """
         optimizer = optim.AdamW() if optimizer is None else optimizer
         if not isinstance(optimizer, optim._Optimizer):
@@ -81,6 +84,7 @@ class Trainer:
             "offload": offload,
             "loss_scale": loss_scale,
             "seed": seed,
+            "strategy": None if strategy is None else _strategy(strategy),
         }
         assign(training, {name: value for name, value in fields.items() if value is not None})
         rest = (
@@ -109,17 +113,26 @@ class Trainer:
     def progress(self) -> Progress:
         return Progress(*self._engine.progress())
 
+    @property
+    def replica(self) -> int:
+        """Which share of each batch this rank is to be given."""
+        return self._engine.place()[0]
+
+    @property
+    def replicas(self) -> int:
+        return self._engine.place()[1]
+
     def step(self, inputs: Inputs, labels: Any) -> float:
         """Learns from a batch, and gives its loss. A step that raises has changed nothing."""
-        return self._engine.step(self._tensors(inputs), self._labels(labels))
+        return self._engine.step(*self._batch(True, inputs, labels))
 
     def predict(self, inputs: Inputs) -> list[NDArray[Any]]:
         """The outputs, with batch norm and dropout as for inference."""
-        return [y.numpy() for y in self._engine.predict(self._tensors(inputs))]
+        return [y.numpy() for y in self._engine.predict(*self._batch(False, inputs))]
 
     def evaluate(self, inputs: Inputs, labels: Any) -> float:
         """The loss of those outputs."""
-        return self._engine.evaluate(self._tensors(inputs), self._labels(labels))
+        return self._engine.evaluate(*self._batch(False, inputs, labels))
 
     def feed(
         self, batches: Iterable[tuple[Inputs, Any]], depth: int = 2
@@ -168,9 +181,20 @@ class Trainer:
         """Writes an ONNX model for inference, with the weights as they are now."""
         self._engine.export(encoded("the path", path, "the path of an ONNX file"))
 
-    def explain(self) -> dict[str, Any]:
-        """As a Session's, for the last step."""
-        report: dict[str, Any] = json.loads(self._engine.explain())
+    def explain(
+        self, strategy: Strategy | None = None, inputs: Inputs | None = None, labels: Any = None
+    ) -> dict[str, Any]:
+        """As a Session's, for the last step. Or, given one replica's batch, what the ranks of any
+        strategy would need."""
+        if strategy is None and inputs is None and labels is None:
+            text = self._engine.explain()
+        elif inputs is None or labels is None:
+            raise error("a strategy is explained for a batch", "explain(strategy, inputs, labels)")
+        else:
+            text = self._engine.forecast(
+                _strategy(strategy), self._tensors(inputs), self._labels(labels)
+            )
+        report: dict[str, Any] = json.loads(text)
         return report
 
     def stats(self) -> dict[str, int]:
@@ -178,6 +202,13 @@ class Trainer:
 
     def __reduce__(self) -> str:
         raise error("a Trainer cannot be pickled or copied", "save and load")
+
+    def _batch(self, is_step: bool, inputs: Inputs, *labels: Any) -> list[Any]:
+        try:
+            return [self._tensors(inputs), *map(self._labels, labels)]
+        except _native.Error as refusal:
+            reason = str(refusal).encode(errors="replace").decode()
+        self._engine.decline(is_step, reason)
 
     def _tensors(self, inputs: Inputs) -> dict[str, _native.Tensor]:
         if not isinstance(inputs, Mapping):
@@ -187,6 +218,12 @@ class Trainer:
     def _labels(self, labels: Any) -> _native.Tensor:
         given = operand(labels) if isinstance(labels, list | tuple) else labels
         return to_tensor(self._engine.borrow, "labels", given)
+
+
+def _strategy(given: object) -> _native.Strategy:
+    if not isinstance(given, Strategy):
+        raise wrong_type("the strategy", given, "graft.Strategy(data=2)")
+    return given._native()
 
 
 def _patterns(given: Any) -> Any:

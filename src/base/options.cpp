@@ -125,7 +125,9 @@ const std::vector<OptionSpec>& option_table() {
        "The most device memory that the engine allocates, for weights and work: `512MiB`."},
       {"timeout", seconds, "none", {},
        "Seconds after which a run fails. A compilation moves on after as long, or 5 s if that is more. "
-       "With `none`, a kernel may compile for a minute, and a subgraph for half an hour."},
+       "With `none`, a kernel may compile for a minute, and a subgraph or another rank take half an hour."},
+      {"rendezvous", text, "", {},
+       "Where the ranks of a job meet, as `HOST:PORT` or `PORT`. By default, where their launcher says."},
       {"cache_dir", path, "", {},
        "Where compiled kernels are kept. By default, `graft` under the XDG cache folder."},
       {"plugin_path", path, "", {},
@@ -199,7 +201,8 @@ Settings::Settings(const Options& options) : chosen_(options.given_) {
   auto get = [&](const std::string& name) { return value(spec_of(name)); };
 
   device = expand_home(get("device"));
-  threads = get("threads").empty() ? usable_cores() : std::stoi(get("threads"));
+  has_threads = !get("threads").empty();
+  threads = has_threads ? std::stoi(get("threads")) : usable_cores();
   precision = get("precision");
   precision_ops = items_of(get("precision_ops"));
   modify_mixlist = expand_home(get("modify_mixlist"));
@@ -216,6 +219,7 @@ Settings::Settings(const Options& options) : chosen_(options.given_) {
   fallback = get("fallback");
   memory_limit = bytes_in(get("memory_limit"));
   timeout = quantity(get("timeout"), time_units);
+  rendezvous = get("rendezvous");
   cache_dir = get("cache_dir").empty() ? default_cache_dir() : expand_home(get("cache_dir"));
   std::istringstream folders(get("plugin_path"));
   // An empty entry does not mean the working folder, as it would in PATH.

@@ -40,11 +40,14 @@ class Settings {
   explicit Settings(const Options& options = {});
 
   std::string value(const OptionSpec& spec) const;
+  /// The values that were set or read from a file, by name.
+  const std::map<std::string, std::string>& chosen() const { return chosen_; }
   /// The names of the plugin options that were given.
   std::vector<std::string> plugin_options() const;
 
   std::string device;
   int threads = 1;
+  bool has_threads = false;  ///< Whether they were given.
   std::string precision;
   std::vector<std::string> precision_ops;
   std::string modify_mixlist, customize_dtypes;
@@ -57,6 +60,7 @@ class Settings {
   std::string fallback;
   std::optional<int64_t> memory_limit;
   std::optional<double> timeout;
+  std::string rendezvous;
   std::string cache_dir;
   std::vector<std::string> plugin_path;
 

@@ -24,6 +24,8 @@ class Command {
 
   /// Those beyond the flags that every command takes.
   virtual std::vector<Flag> flags() = 0;
+  /// Where it keeps the words after its flags, if it takes any. Each of its flags then has a value.
+  virtual std::vector<std::string>* words() { return nullptr; }
   virtual void run(const Options& options) = 0;
 };
 
@@ -31,6 +33,7 @@ std::unique_ptr<Command> run_command();
 std::unique_ptr<Command> bench_command();
 std::unique_ptr<Command> explain_command();
 std::unique_ptr<Command> train_command();
+std::unique_ptr<Command> launch_command();
 std::unique_ptr<Command> formats_command();
 std::unique_ptr<Command> conform_command();
 std::unique_ptr<Command> devices_command();

@@ -12,6 +12,7 @@
 #include "cli/loss_plot.h"
 #include "cli/print.h"
 #include "device/resident.h"
+#include "train/parallel/crew.h"
 
 namespace graft {
 namespace {
@@ -64,7 +65,7 @@ class Epochs {
   void run() {
     if (!course_.checkpoint.empty() && has_checkpoint(course_.checkpoint)) resume();
     if (course_.validation)
-      evaluate(course_.validation->batch(0, course_.batch));  // To fail early.
+      evaluate(course_.validation->batch(0, validation_batch()));  // To fail early.
     catch_one_interrupt();
     while (done() < course_.epochs * per_epoch_) run_epoch(done() / per_epoch_);
     draw();
@@ -73,9 +74,22 @@ class Epochs {
  private:
   int64_t done() const { return coach_.progress().batches; }
 
+  bool speaks() const { return coach_.job().rank() == 0; }
+  int64_t validation_batch() const { return course_.batch / course_.shares; }
+
+  /// A signal reaches each rank at another moment, and they must all stop after the same step.
+  bool is_asked_to_stop() const {
+    const Patience patience = coach_.patience();
+    return std::ranges::max(told_by_all(coach_.job(), "the next step",
+                                        []() -> int { return is_interrupted; })) != 0;
+  }
+
   /// With the count of steps, these decide which samples come next.
   nlohmann::json order() const {
-    return {{"samples", course_.training.size()}, {"batch", course_.batch}, {"seed", course_.seed}};
+    return {{"samples", course_.training.size()},
+            {"batch", course_.batch},
+            {"seed", course_.seed},
+            {"steps", per_epoch_}};
   }
 
   void save() const {
@@ -92,24 +106,33 @@ class Epochs {
       throw bad_input("it goes through its data in another order: {}, and not {}",
                       position.contains("order") ? position["order"].dump() : "its own",
                       order().dump())
-          .remedy("the same data, --batch and --seed, or another folder")
+          .remedy(
+              "the same data, --batch and --seed, with a last batch that can be shared; or another "
+              "folder")
           .at(course_.checkpoint);
     position.at("training").get_to(training_);
     position.at("validation").get_to(validation_);
-    std::fputs(
-        sformat("graft: going on after step {}, from {}\n", done(), course_.checkpoint).c_str(),
-        stderr);
+    if (speaks())
+      std::fputs(
+          sformat("graft: going on after step {}, from {}\n", done(), course_.checkpoint).c_str(),
+          stderr);
   }
 
   void draw() const {
-    if (!course_.plot.empty()) write_file(course_.plot, loss_plot(training_, validation_));
+    if (!course_.plot.empty() && speaks())
+      write_file(course_.plot, loss_plot(training_, validation_));
   }
 
   /// It is cut and uploaded while the last one is computed.
   std::future<Batch> fetch(const Dataset& samples, int64_t number) const {
     const bool is_remote = coach_.device().space() != Space::host;
     return std::async(is_remote ? std::launch::async : std::launch::deferred, [=, this, &samples] {
-      Batch batch = samples.batch(number * course_.batch, course_.batch);
+      const Mesh& mesh = coach_.mesh();
+      const int64_t first = number * course_.batch,
+                    count = std::min(course_.batch, samples.size() - first);
+      const auto start = [&](int64_t replica) { return count * replica / mesh.strategy.data; };
+      Batch batch =
+          samples.batch(first + start(mesh.replica), start(mesh.replica + 1) - start(mesh.replica));
       for (auto& [name, x] : batch.inputs)
         if (is_remote) x = to_device(coach_.device(), x);
       return batch;
@@ -122,7 +145,8 @@ class Epochs {
     const std::string title = sformat("epoch {}/{}", epoch + 1, course_.epochs);
     const Dataset samples = course_.training.shuffled(hash_mix(course_.seed, epoch));
     Mean whole, recent;
-    std::optional<Progress> bar(title);
+    std::optional<Progress> bar;
+    if (speaks()) bar.emplace(title);
     std::future<Batch> next = fetch(samples, done() % per_epoch_);
     for (int64_t number = done() % per_epoch_ + 1; number <= per_epoch_; ++number) {
       const Batch batch = next.get();
@@ -131,13 +155,14 @@ class Epochs {
       for (Mean* mean : {&whole, &recent}) mean->add(loss);
       if (recent.count > 0 && done() % ceil_div(course_.epochs * per_epoch_, most_points) == 0)
         training_.emplace_back(done(), std::exchange(recent, {}).value());
-      bar->begin(sformat("{} [{:{}}] {}/{}, loss {:.4f}", title,
-                         std::string(number * bar_width / per_epoch_, '#'), bar_width, number,
-                         per_epoch_, whole.value()));
+      if (bar)
+        bar->begin(sformat("{} [{:{}}] {}/{}, loss {:.4f}", title,
+                           std::string(number * bar_width / per_epoch_, '#'), bar_width, number,
+                           per_epoch_, whole.value()));
       if (number == per_epoch_) break;
-      if (is_interrupted != 0 || (course_.save_every > 0 && done() % course_.save_every == 0))
-        save();
-      stop_if_asked();
+      const bool stops = is_asked_to_stop();
+      if (stops || (course_.save_every > 0 && done() % course_.save_every == 0)) save();
+      if (stops) stop();
     }
     std::string line = sformat("{}: loss {:.4f}{}", title, whole.value(), validate());
     bar.reset();
@@ -145,13 +170,14 @@ class Epochs {
       line += sformat(", {} updates skipped so far, loss scale {}", now.skipped, now.loss_scale);
     save();
     draw();
-    print(sformat("{}, {:.1f} s\n", line,
+    if (speaks())
+      print(
+          sformat("{}, {:.1f} s\n", line,
                   std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count()));
-    if (epoch + 1 < course_.epochs) stop_if_asked();
+    if (epoch + 1 < course_.epochs && is_asked_to_stop()) stop();
   }
 
-  void stop_if_asked() const {
-    if (is_interrupted == 0) return;
+  [[noreturn]] void stop() const {
     throw failure("interrupted after step {}", done())
         .remedy(course_.checkpoint.empty() ? "--checkpoint, to be able to go on"
                                            : "the same command, to go on");
@@ -160,10 +186,10 @@ class Epochs {
   std::string validate() {
     if (!course_.validation) return "";
     const int64_t end =
-        course_.validation->size() - (course_.has_fixed_batch ? course_.batch - 1 : 0);
+        course_.validation->size() - (course_.has_fixed_batch ? validation_batch() - 1 : 0);
     Mean loss, accuracy;
-    for (int64_t first = 0; first < end; first += course_.batch) {
-      const Batch batch = course_.validation->batch(first, course_.batch);
+    for (int64_t first = 0; first < end; first += validation_batch()) {
+      const Batch batch = course_.validation->batch(first, validation_batch());
       const auto [value, output] = evaluate(batch);
       loss.add(value, static_cast<double>(batch.labels.shape()[0]));
       if (has_classes_ && !is_float(batch.labels.dtype())) add_hits(accuracy, output, batch.labels);
@@ -180,7 +206,7 @@ class Epochs {
       throw bad_input("the loss is not finite").remedy("look for a NaN in those samples");
     return result;
   } catch (const Error& error) {
-    save();
+    if (!coach_.job().has_failed()) save();
     throw error.at("validation");
   }
 

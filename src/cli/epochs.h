@@ -10,14 +10,17 @@ struct Course {
   Dataset training;
   std::optional<Dataset> validation;
   int64_t epochs, batch;
+  int64_t shares;        ///< Of each batch: the micro-batches of all the replicas.
   bool has_fixed_batch;  ///< Whether the model takes no shorter one.
   uint64_t seed;
   std::string checkpoint, plot;  ///< Empty if there is to be none.
   int64_t save_every;            ///< In steps, besides the end of each epoch; 0 for never.
 
-  /// A last one of a single sample is left out: batch norm could not use it.
+  /// A last one is left out if it cannot be shared, or has one sample, which batch norm could not
+  /// use.
   int64_t batches_per_epoch() const {
-    return (training.size() + (has_fixed_batch ? 0 : std::max<int64_t>(batch - 2, 0))) / batch;
+    const int64_t least = has_fixed_batch ? batch : std::min(std::max<int64_t>(shares, 2), batch);
+    return (training.size() + batch - least) / batch;
   }
 };
 

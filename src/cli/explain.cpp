@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "cli/command.h"
-#include "cli/inputs.h"
+#include "cli/forecast.h"
 #include "cli/print.h"
 #include "cli/steps.h"
 #include "inspect/picture.h"
@@ -17,11 +17,6 @@ using Json = nlohmann::ordered_json;
 using Words = std::vector<std::string>;
 
 std::string text(const Json& word) { return word.get<std::string>(); }
-
-std::string size_text(double bytes) {
-  return bytes < 0x1p20 ? sformat("{:.1f} KiB", bytes / 1024)
-                        : sformat("{:.1f} MiB", bytes / 0x1p20);
-}
 
 void print_steps(const Json& report) {
   const Json& steps = report["steps"];
@@ -99,11 +94,17 @@ void print_report(const Json& report) {
 class Explain final : public Command {
  public:
   std::vector<Flag> flags() override {
-    return given_.with({{"--json", "", "Print JSON", &json_},
-                        {"--html", "OUT.html", "Also draw the graph, coloured by device", &html_}});
+    std::vector<Flag> all =
+        given_.with({{"--json", "", "Print JSON", &json_},
+                     {"--html", "OUT.html", "Also draw the graph, coloured by device", &html_}});
+    std::ranges::move(forecast_.flags(), std::back_inserter(all));
+    return all;
   }
 
   void run(const Options& options) override {
+    if (forecast_.is_wanted() && !html_.empty())
+      throw bad_input("--html does not go with --strategy");
+    if (forecast_.is_wanted()) return forecast_.show(given_, options, json_);
     if (given_.reads(html_))
       throw bad_input("--html {} would overwrite a file that this run reads", html_)
           .remedy("another name for the page");
@@ -116,6 +117,7 @@ class Explain final : public Command {
 
  private:
   ModelFlags given_;
+  Forecast forecast_;
   bool json_ = false;
   std::string html_;
 };

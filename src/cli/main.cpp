@@ -22,6 +22,8 @@ const Entry commands[] = {
     {"bench", "Measure a model's load time, latency and memory", bench_command},
     {"explain", "Show where each node runs, and why", explain_command},
     {"train", "Train or fine-tune an ONNX model", train_command},
+    {"launch", "Run a command as each rank of a job: graft launch -n N [--] COMMAND ...",
+     launch_command},
     {"formats", "List the types and layouts that an AKG kernel can take", formats_command},
     {"conform", "Test a device against the reference", conform_command},
     {"devices", "List the devices", devices_command},
@@ -76,6 +78,19 @@ void refuse_unknown_command(const std::string& word) {
     throw bad_input("there is no command '{}'", word).remedy(suggest(word, names));
 }
 
+/// Takes what follows the flags as it is, where CLI11 would read more flags and lists into it.
+/// Gives the count of the arguments before.
+int take_words(std::vector<std::string>& words, int argc, char** argv) {
+  int end = 2;
+  for (std::string word; end < argc && (word = argv[end]).starts_with('-') && word != "--";) {
+    const bool has_value =
+        word.starts_with("--") ? word.find('=') != std::string::npos : word.size() > 2;
+    end = std::min(end + (has_value ? 1 : 2), argc);
+  }
+  words.assign(argv + end + (end < argc && std::string(argv[end]) == "--" ? 1 : 0), argv + argc);
+  return end;
+}
+
 void dispatch(int argc, char** argv) {
   CLI::App app("Runs and trains neural networks.", "graft");
   app.set_version_flag("--version", sformat("graft {}", version()));
@@ -86,6 +101,8 @@ void dispatch(int argc, char** argv) {
   OptionFlags common;
   for (const Entry& entry : commands) {
     const std::shared_ptr<Command> command = entry.make();
+    if (argc > 1 && entry.name == argv[1] && command->words() != nullptr)
+      argc = take_words(*command->words(), argc, argv);
     CLI::App& parser = *app.add_subcommand(entry.name, entry.summary);
     for (const Flag& flag : command->flags()) add(parser, flag, lists_take_many);
     for (const Flag& flag : common.flags()) add(parser, flag, lists_take_many);

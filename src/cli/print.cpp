@@ -33,4 +33,9 @@ void print_table(const Table& rows) {
   }
 }
 
+std::string size_text(double bytes) {
+  return bytes < 0x1p20 ? sformat("{:.1f} KiB", bytes / 1024)
+                        : sformat("{:.1f} MiB", bytes / 0x1p20);
+}
+
 }  // namespace graft

@@ -14,5 +14,7 @@ void print(std::string_view text);
 void print_json(const nlohmann::ordered_json& value);
 /// Lines up the columns.
 void print_table(const Table& rows);
+/// "1.5 MiB".
+std::string size_text(double bytes);
 
 }  // namespace graft

@@ -12,17 +12,10 @@
 #include "cli/epochs.h"
 #include "cli/print.h"
 #include "train/onnx_network.h"
+#include "train/optimizer.h"
 
 namespace graft {
 namespace {
-
-Optimizer::Kind optimizer_named(const std::string& name) {
-  const std::vector<std::string> names = {"sgd", "adam", "adamw", "lamb"};
-  const auto found = std::ranges::find(names, name);
-  if (found == names.end())
-    throw bad_input("there is no optimizer '{}'", name).remedy(suggest(name, names));
-  return static_cast<Optimizer::Kind>(found - names.begin());
-}
 
 std::optional<double> as_share(const std::string& text) {
   double share = 0;
@@ -42,7 +35,7 @@ class Train final : public Command {
         {"--validation", "DATA.npz|SHARE",
          "Samples to score after each epoch, or a share of --data", &validation_},
         {"--epochs", "N", "Default 1", &epochs_},
-        {"--batch", "N", "Default 32, or what the model fixes", &batch_},
+        {"--batch", "N", "Of all replicas together. Default 32, or what the model fixes", &batch_},
         {"--optimizer", "NAME", "sgd, adam, adamw (default) or lamb", &optimizer_},
         {"--lr", "X", "The learning rate (default 0.001)", &optimizer.lr},
         {"--momentum", "X", "For sgd (default 0)", &optimizer.momentum},
@@ -61,6 +54,8 @@ class Train final : public Command {
         {"--recompute-at", "PATTERN", "Keep activations only after these nodes",
          &training_.recompute_at},
         {"--offload", "", "Keep weights and the optimiser's state on the host", &training_.offload},
+        {"--strategy", "NAME=VALUE,...", "How the ranks of a job share the work: data=2,sharding=1",
+         &strategy_},
         {"--checkpoint", "DIR", "Save here after each epoch, and go on from what is there",
          &checkpoint_},
         {"--save-every", "N", "Also save every N steps", &save_every_},
@@ -75,21 +70,35 @@ class Train final : public Command {
     const Loss loss = loss_named(training_.loss);
     if (lists_) return list(Syllabus(std::move(network), training_, loss));
 
-    const Course course = plan(network->inputs);
+    const Settings settings(options);
+    const Patience patience(settings.timeout, {});
+    const Job& job = Job::join(settings);
+    if (job.seat().role != "worker")
+      return warn(sformat("this task is a {}, and only the workers train", job.seat().role));
+    const Mesh mesh(training_.strategy, job.size(), job.rank());
+    const Course course = plan(network->inputs, mesh.strategy.data * mesh.strategy.micro_batches);
     training_.schedule =
         schedule(schedule_, epochs_ * course.batches_per_epoch() / training_.accumulate, warmup_);
-    Coach coach(std::move(network), training_, loss, Settings(options));
+    Coach coach(std::move(network), training_, loss, settings);
+    if (job.rank() == 0) introduce(coach, course);
+    run_epochs(coach, course, loss.has_classes);
+    if (!export_.empty())
+      coach.export_onnx(job.rank() == 0 ? std::optional(export_) : std::nullopt);
+  }
+
+ private:
+  void introduce(const Coach& coach, const Course& course) const {
     std::fputs(sformat("graft: training {} tensors on {} samples, in {} steps; --list names them\n",
                        coach.trained().size(), course.training.size(),
                        epochs_ * course.batches_per_epoch())
                    .c_str(),
                stderr);
+    if (const int64_t left = course.training.size() - course.batches_per_epoch() * course.batch;
+        left > 1)
+      warn(sformat("each epoch leaves out {} samples, which are too few for a batch", left));
     if (export_.empty() && checkpoint_.empty()) warn("nothing will be kept; try: -o tuned.onnx");
-    run_epochs(coach, course, loss.has_classes);
-    if (!export_.empty()) coach.export_onnx(export_);
   }
 
- private:
   void settle_flags() {
     for (const auto& [flag, value, least] : {std::tuple("--epochs", epochs_, 1),
                                              {"--batch", batch_ == unset ? 1 : batch_, 1},
@@ -104,6 +113,7 @@ class Train final : public Command {
     for (const std::string& path : {export_, plot_}) check_writable(path);
     training_.optimizer.kind = optimizer_named(optimizer_);
     training_.seed = seed_;
+    training_.strategy = parse_strategy(strategy_);
     if (!std::isinf(clip_norm_)) training_.clip_norm = clip_norm_;
     if (recompute_.empty()) return;
     training_.recompute_budget = recompute_ == "least" ? 0 : bytes_in(recompute_);
@@ -126,10 +136,12 @@ class Train final : public Command {
           .remedy("a file in a folder that exists and is writable");
   }
 
-  Course plan(const std::vector<Port>& ports) const {
-    constexpr int64_t usual_batch = 32;
-    const int64_t fixed = ports.empty() || ports[0].shape.empty() ? -1 : ports[0].shape[0].size;
-    Course course{Dataset(data_, ports), std::nullopt, epochs_, batch_,     fixed > 0,
+  /// Each batch is cut into `shares`.
+  Course plan(const std::vector<Port>& ports, int64_t shares) const {
+    const int64_t usual_batch = round_up(32, shares);
+    const int64_t fixed =
+        ports.empty() || ports[0].shape.empty() ? -1 : ports[0].shape[0].size * shares;
+    Course course{Dataset(data_, ports), std::nullopt, epochs_, batch_,     shares, fixed > 0,
                   training_.seed,        checkpoint_,  plot_,   save_every_};
     if (!validation_.empty()) {
       const std::optional<double> share = as_share(validation_);
@@ -141,6 +153,10 @@ class Train final : public Command {
     if (fixed > 0 && course.batch != fixed)
       throw bad_input("{} takes only batches of {}", model_, fixed)
           .remedy("export it with a varying first axis, or use --accumulate");
+    if (course.batch < shares)
+      throw bad_input("a batch of {} cannot be shared among {} replicas and micro-batches",
+                      course.batch, shares)
+          .remedy("a larger --batch");
     if (course.batches_per_epoch() * epochs_ < training_.accumulate)
       throw bad_input("{} samples are too few for one update", course.training.size());
     return course;
@@ -161,7 +177,7 @@ class Train final : public Command {
   static constexpr int64_t unset = INT64_MIN;
 
   Training training_;
-  std::string model_, data_, validation_, export_, checkpoint_, plot_, recompute_;
+  std::string model_, data_, validation_, export_, checkpoint_, plot_, recompute_, strategy_;
   std::string optimizer_ = "adamw", schedule_ = "constant";
   int64_t epochs_ = 1, batch_ = unset, warmup_ = 0, save_every_ = 0, seed_ = 0;
   double clip_norm_ = INFINITY;

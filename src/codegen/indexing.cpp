@@ -14,7 +14,7 @@ Index loop_index(const Shape& shape, std::string_view prefix) {
 
 bool is_anchor(const Node& node) {
   return node.is(Op::Kind::contraction) || node.is(Op::Kind::serial) ||
-         node.is(Op::Kind::composite);
+         node.is(Op::Kind::composite) || node.is(Op::Kind::collective);
 }
 
 bool owns_its_results(const Node& anchor) {

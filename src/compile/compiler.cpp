@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "cluster/job.h"
 #include "compile/fallbacks.h"
 #include "compile/in_place.h"
 #include "compile/islands.h"
@@ -68,6 +69,7 @@ std::shared_ptr<const Program> Compiler::compile(const Graph& imported) {
     return compile(
         without_marks(imported, std::ranges::any_of(device().providers(), &Provider::fuses)));
   device().driver()->check_usable();
+  const Job::Excuse excuse;
   wishes_.read(imported);
   policy_.read(imported);
   Progress progress("compiling the graph");

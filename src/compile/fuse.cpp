@@ -94,8 +94,14 @@ class Fuser {
         own.nodes += state(operand).nodes;
         own.arithmetic += state(operand).arithmetic;
       }
-    if (!provider->fuses() || own.is_output || own.nodes > most_floating || would_repeat(node))
+    if (!provider->fuses() || own.is_output || own.nodes > most_floating || would_repeat(node) ||
+        ends_a_sum(node))
       store(node);
+  }
+
+  /// Left to a later micro-batch, a sum of gradients would keep all its terms alive.
+  bool ends_a_sum(const Node& node) {
+    return node.pass() < 0 && state(node).reader->pass() != node.pass();
   }
 
   /// Whether leaving a value to its readers would compute any of its elements more than once.
@@ -302,7 +308,7 @@ class Fuser {
       for (const Node* node : region.nodes)
         for (const Value result : node->results())
           if (region.spine.contains(node->id) &&
-              (needed.contains(result.id()) ||
+              (needed.contains(result.id()) || node->is(Op::Kind::collective) ||
                (node->types.size() > 1 && provider->kind != GRAFT_GRAPH)))
             region.outputs.push_back(result);
       if (region.outputs.empty()) continue;  // Only weights were made from it.

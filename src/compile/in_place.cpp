@@ -33,8 +33,8 @@ bool has_any(const Values& values, const std::set<int>& owners, const Fusion& fu
                              [&](Value x) { return owners.contains(fusion.owner(x).id()); });
 }
 
-/// For each group, whether the verdict on a run depends on it: by an ordinary output or a bad
-/// index.
+/// For each group, whether the verdict on a run depends on it: by an ordinary output, a bad
+/// index or another rank.
 std::vector<bool> find_early(const Graph& graph, const Fusion& fusion) {
   std::set<int> needed;
   for (const Output& output : graph.outputs)
@@ -43,7 +43,7 @@ std::vector<bool> find_early(const Graph& graph, const Fusion& fusion) {
   for (size_t i = is_early.size(); i-- > 0;) {
     const Region& region = fusion.groups[i].region;
     is_early[i] =
-        has_any(region.outputs, needed, fusion) ||
+        has_any(region.outputs, needed, fusion) || region.anchor->is(Op::Kind::collective) ||
         std::ranges::any_of(region.nodes, [](const Node* n) { return picks_by_index(*n); });
     for (const Value x : region.inputs)
       if (is_early[i]) needed.insert(fusion.owner(x).id());

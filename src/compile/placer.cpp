@@ -89,6 +89,17 @@ Choice Placer::choose_on(const Device& device, const Region& region, std::string
   return best;
 }
 
+/// Every rank must decide alike, so only the user can keep it from the device. It is no fallback to
+/// go through the host: that is where the network is.
+Choice Placer::choose_for_collective(const Region& region, Exile exile) const {
+  const Provider* own = exile == Exile::pinned ? nullptr : requested().own_collectives();
+  const Provider& staged = (requested().space() == Space::host ? requested() : host()).network();
+  const Provider& taker =
+      own != nullptr && std::holds_alternative<Offer>(own->supports(region)) ? *own : staged;
+  return {&taker, std::get<Offer>(taker.supports(region)).terms,
+          exile == Exile::pinned ? exile : Exile::none};
+}
+
 const Choice& Placer::choose(const Node& node, const std::vector<Known>& known, Wish wish) {
   // These two are on the host's processor as it is.
   if (requested().name() == "cpu" || requested().name() == "ref") wish.exile = Exile::none;
@@ -96,6 +107,8 @@ const Choice& Placer::choose(const Node& node, const std::vector<Known>& known, 
   if (const auto found = choices_.find(key); found != choices_.end()) return found->second;
 
   const Region region = region_of(node, known);
+  if (node.is(Op::Kind::collective))
+    return choices_[key] = choose_for_collective(region, wish.exile);
   const bool is_composite = node.is(Op::Kind::composite);
   Choice at_home{.exile = wish.exile};
   if (wish.exile == Exile::none) {

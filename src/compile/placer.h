@@ -52,6 +52,7 @@ class Placer {
 
  private:
   Choice choose_on(const Device& device, const Region& region, std::string_view kind) const;
+  Choice choose_for_collective(const Region& region, Exile exile) const;
 
   const Devices& devices_;
   std::map<std::tuple<uint64_t, std::string_view, Exile>, Choice> choices_;

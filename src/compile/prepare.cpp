@@ -1,9 +1,11 @@
 #include "compile/prepare.h"
 
+#include <algorithm>
 #include <map>
 
 #include "base/error.h"
 #include "base/parallel.h"
+#include "cluster/job.h"
 #include "device/deadline.h"
 #include "export/onnx.h"
 
@@ -55,6 +57,10 @@ Prepared prepare_kernels(const Placed& placed, const Fusion& fusion, Placer& pla
   std::vector<size_t> distinct;
   for (size_t i = 0; i < steps.size(); ++i)
     if (twins[i] == i) distinct.push_back(i);
+  // Ranks that share a cache then find most of their kernels there.
+  if (const Job* job = Job::joined())
+    std::ranges::rotate(distinct,
+                        distinct.begin() + std::ssize(distinct) * job->rank() / job->size());
 
   struct Problem {
     std::string log;

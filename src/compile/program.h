@@ -54,6 +54,10 @@ struct Step {
   std::vector<size_t> waits;  ///< The steps in other lanes that must have ended before it starts.
   bool is_awaited = false;
   Clock ended{};  ///< What is then known to have ended.
+
+  bool is_collective() const {
+    return provider != nullptr && region.anchor->is(Op::Kind::collective);
+  }
 };
 
 /// How an input gets to the device, or an output back. A tensor that stays there is spared this.
@@ -84,6 +88,7 @@ struct Program {
   std::vector<Step> steps;
   /// The steps before this one overwrite no input, and give all outputs that overwrite none.
   size_t commitment = 0;
+  bool has_collectives = false;
   std::vector<Passage> arrivals, departures;  ///< By port.
   /// The slots in which the host finds the statuses after a run: its own, and the device's.
   int host_statuses = Step::none, device_statuses = Step::none;

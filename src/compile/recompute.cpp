@@ -13,41 +13,62 @@ namespace {
 /// Positions in the list of kernels.
 using Positions = std::vector<size_t>;
 
+/// By forward pass: the kernels before which a stretch of it ends.
+using Cuts = std::map<int64_t, Positions>;
+
+/// 0 unless it belongs to a forward pass.
+int64_t pass_of(const Step& kernel) { return std::max<int64_t>(kernel.region.anchor->pass(), 0); }
+
 class Planner {
  public:
   Planner(const std::vector<Step>& kernels, const Graph& graph, const Fusion& fusion)
-      : reads_(kernels.size()), writes_(kernels.size()) {
+      : kernels_(kernels), reads_(kernels.size()), writes_(kernels.size()) {
+    constexpr int64_t mere_number = 8;
     std::map<int, size_t> numbers;
     for (size_t i = 0; i < kernels.size(); ++i) {
+      const int64_t pass = pass_of(kernels[i]);
+      if (pass > 0) ends[pass] = i + 1;
       for (const Value x : kernels[i].region.inputs)
-        if (const auto made = numbers.find(fusion.owner(x).id()); made != numbers.end())
-          reads_[i].push_back(made->second);
+        if (const auto made = numbers.find(fusion.owner(x).id()); made != numbers.end()) {
+          Stored& read = tensors_[reads_[i].emplace_back(made->second)];
+          (pass > 0 ? read.last_forward : read.last_backward) = i;
+          read.stays |= pass > 0 && pass != read.pass;
+        }
       for (const Value y : kernels[i].region.outputs) {
         writes_[i].push_back(numbers[y.id()] = tensors_.size());
-        tensors_.push_back({graph.symbols().hint(y.type().bytes()), i, i});
-        if (y == fusion.owner(graph.outputs[0].value)) turn = i + 1;
+        const int64_t bytes = graph.symbols().hint(y.type().bytes());
+        tensors_.push_back({bytes, pass, i, i, 0,
+                            pass == 0 || bytes <= mere_number || kernels[i].is_collective()});
       }
     }
-    for (size_t i = 0; i < kernels.size(); ++i)
-      for (const size_t read : reads_[i])
-        i < turn ? void(tensors_[read].last_forward = i) : void(tensors_[read].is_saved = true);
     for (const Output& output : graph.outputs)
       if (const auto made = numbers.find(fusion.owner(output.value).id()); made != numbers.end())
-        tensors_[made->second].last_forward = SIZE_MAX;
+        tensors_[made->second].stays = tensors_[made->second].is_output = true;
   }
 
-  /// The order of the kernels, if the stretches that end before each of these are run again.
-  Positions order(const Positions& cuts) const {
-    std::vector<bool> is_gone(tensors_.size());
-    for (size_t i = 0; i < tensors_.size(); ++i) {
-      const auto next = std::ranges::upper_bound(cuts, tensors_[i].writer);
-      is_gone[i] = next != cuts.end() && tensors_[i].last_forward < *next;
+  /// The last stretch of a pass is only worth running again if another pass comes between.
+  Cuts with_ends(Cuts cuts) const {
+    std::set<int64_t> waiting;
+    for (const Stored& x : tensors_)
+      if (const auto next = ends.upper_bound(x.pass);
+          !x.stays && next != ends.end() && x.last_backward >= next->second)
+        waiting.insert(x.pass);
+    for (const int64_t pass : waiting) cuts[pass].push_back(ends.at(pass));
+    return cuts;
+  }
+
+  /// The order of the kernels, if the stretches that end at these are run again.
+  Positions order(Cuts cuts) const {
+    std::vector<bool> is_gone;
+    for (const Stored& x : tensors_) {
+      const auto next = std::ranges::upper_bound(cuts[x.pass], x.writer);
+      is_gone.push_back(!x.stays && next != cuts[x.pass].end() && x.last_forward < *next);
     }
-    Positions all(turn);
-    std::iota(all.begin(), all.end(), 0);
-    for (size_t i = turn; i < reads_.size(); ++i) {
+    Positions all;
+    for (size_t i = 0; i < reads_.size(); ++i) {
       std::set<size_t> again;
-      for (Positions pending = reads_[i]; !pending.empty();) {
+      for (Positions pending = pass_of(kernels_[i]) > 0 ? Positions() : reads_[i];
+           !pending.empty();) {
         const size_t needed = pending.back(), writer = tensors_[needed].writer;
         pending.pop_back();
         if (!is_gone[needed] || !again.insert(writer).second) continue;
@@ -66,7 +87,7 @@ class Planner {
     int64_t now = 0, most = 0;
     const auto set = [&](const Positions& tensors, bool alive) {
       for (const size_t i : tensors)
-        if (tensors_[i].last_forward != SIZE_MAX && is_alive[i] != alive)
+        if (!tensors_[i].is_output && is_alive[i] != alive)
           now += (is_alive[i] = alive) ? tensors_[i].bytes : -tensors_[i].bytes;
     };
     for (auto kernel = order.rbegin(); kernel != order.rend(); ++kernel) {
@@ -78,11 +99,11 @@ class Planner {
   }
 
   /// Into stretches that save about equally much, each cut where the least crosses it.
-  Positions even_cuts(int64_t stretches) const {
-    Ints saved(turn + 1), crossing(turn + 1);
+  Positions even_cuts(int64_t pass, int64_t stretches) const {
+    Ints saved(ends.at(pass) + 1), crossing(ends.at(pass) + 1);
     for (const Stored& x : tensors_) {
-      if (x.writer >= turn || x.last_forward == SIZE_MAX) continue;
-      saved[x.writer + 1] += x.is_saved ? x.bytes : 0;
+      if (x.pass != pass || x.stays) continue;
+      saved[x.writer + 1] += x.last_backward > 0 ? x.bytes : 0;
       crossing[x.writer + 1] += x.bytes;
       crossing[x.last_forward + 1] -= x.bytes;
     }
@@ -101,35 +122,35 @@ class Planner {
     return cuts;
   }
 
-  size_t turn = 0;  ///< The first kernel of the backward pass.
+  std::map<int64_t, size_t> ends;  ///< By forward pass.
 
  private:
   struct Stored {
-    int64_t bytes;
-    size_t writer, last_forward;
-    bool is_saved = false;  ///< For the backward pass.
+    int64_t bytes, pass;
+    size_t writer, last_forward, last_backward;
+    bool stays;  ///< Whether it is never made again.
+    bool is_output = false;
   };
 
+  const std::vector<Step>& kernels_;
   std::vector<Stored> tensors_;
   std::vector<Positions> reads_, writes_;  ///< By kernel: positions in `tensors_`.
 };
 
-Positions named_cuts(std::span<const Step> forward, const std::vector<std::string>& checkpoints) {
-  std::map<std::string, size_t> ends;
-  for (size_t i = 0; i < forward.size(); ++i)
-    for (const Node* node : forward[i].region.nodes)
-      for (const auto& origin : node->origins) ends[origin->name] = i + 1;
-  std::set<size_t> cuts;
-  for (const std::string& pattern : checkpoints) {
-    std::vector<std::string> names;
-    for (const auto& [name, end] : ends)
-      matches_pattern(name, pattern) ? void(cuts.insert(end)) : names.push_back(name);
-    if (names.size() == ends.size())
-      throw bad_input("no node that is computed matches the checkpoint '{}'", pattern)
-          .remedy(nearest(pattern, names).empty() ? "a name from explain()"
-                                                  : suggest(pattern, names));
+Cuts named_cuts(const std::vector<Step>& kernels, const Recomputation& wish) {
+  std::map<std::string, std::map<int64_t, size_t>> ends;  // By node, and by pass.
+  for (size_t i = 0; i < kernels.size(); ++i)
+    for (const Node* node : kernels[i].region.nodes)
+      for (const auto& origin : node->origins)
+        if (origin->pass > 0 && origin->pass == pass_of(kernels[i]))
+          ends[origin->name][origin->pass] = i + 1;
+  Cuts cuts;
+  for (const auto& [name, by_pass] : ends) {
+    if (std::ranges::any_of(wish.checkpoints, std::bind_front(matches_pattern, name)))
+      for (const auto& [pass, end] : by_pass) cuts[pass].push_back(end);
   }
-  return {cuts.begin(), cuts.end()};
+  for (auto& [pass, positions] : cuts) std::ranges::sort(positions);
+  return cuts;
 }
 
 }  // namespace
@@ -137,30 +158,31 @@ Positions named_cuts(std::span<const Step> forward, const std::vector<std::strin
 std::vector<Step> with_recomputation(
     std::vector<Step> kernels, const Graph& graph, const Fusion& fusion, const Recomputation& wish,
     const std::function<int64_t(const std::vector<Step>&)>& bytes_for) {
-  if ((wish.checkpoints.empty() && !wish.budget) ||
-      std::ranges::all_of(graph.outputs, [](const Output& output) { return !output.overwrites; }))
-    return kernels;
+  if (std::ranges::none_of(kernels, pass_of)) return kernels;
   const Planner planner(kernels, graph, fusion);
   const auto in_order = [&](const Positions& order) {
     std::vector<Step> steps;
     for (const size_t i : order) steps.push_back(kernels[i]);
     return steps;
   };
-  if (!wish.budget)
-    return in_order(
-        planner.order(named_cuts(std::span(kernels).first(planner.turn), wish.checkpoints)));
+  if (!wish.budget) return in_order(planner.order(planner.with_ends(named_cuts(kernels, wish))));
 
   struct Candidate {
     Positions order;
     int64_t peak;
   };
   std::vector<Candidate> candidates;
-  for (const int64_t stretches : {1, 2, 3, 4, 6, 8, 12, 16, 24, 32})
-    for (Positions cuts = planner.even_cuts(stretches);; cuts.pop_back()) {
+  for (const int64_t stretches : {1, 2, 3, 4, 6, 8, 12, 16, 24, 32}) {
+    Cuts cuts;
+    for (const auto& [pass, end] : planner.ends) cuts[pass] = planner.even_cuts(pass, stretches);
+    cuts = planner.with_ends(std::move(cuts));
+    for (int64_t fewer = 0; fewer <= stretches; ++fewer) {
       const Positions order = planner.order(cuts);
       candidates.push_back({order, planner.peak(order)});
-      if (cuts.size() < 2) break;
+      for (auto& [pass, positions] : cuts)
+        if (!positions.empty()) positions.pop_back();
     }
+  }
   std::ranges::stable_sort(candidates, {}, [](const Candidate& each) { return each.order.size(); });
   for (const auto& [order, peak] : candidates)
     if (peak <= *wish.budget && bytes_for(in_order(order)) <= *wish.budget) return in_order(order);

@@ -9,7 +9,7 @@
 
 namespace graft {
 
-/// The forward pass ends with the kernel that writes the graph's first output.
+/// The forward passes are told by the origins of their nodes: with none, nothing is run again.
 struct Recomputation {
   /// The user's nodes after which the forward pass is cut. Only what crosses a cut is kept.
   std::vector<std::string> checkpoints;

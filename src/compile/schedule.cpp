@@ -139,7 +139,7 @@ class Scheduler {
   void add_kernel(Step step) {
     const Provider& provider = *step.provider;
     const Space space = provider.device.space();
-    step.lane = space == Space::device ? Lane::compute : Lane::host;
+    step.lane = provider.lane();
     for (const Value input : step.region.inputs)
       step.slots.push_back(provider.has(GRAFT_OWNS_WEIGHTS) &&
                                    fusion_.known[input.id()] == Known::ahead
@@ -153,6 +153,7 @@ class Scheduler {
     for (const auto& [fresh, old] : step.region.in_place) donors_[fresh.id()] = port_of(old);
     if (const Recipe& recipe = step.recipe; recipe.scratch_bytes > 0 || provider.needs_view())
       step.scratch = add({Kind::temporary, space, recipe.scratch_bytes * recipe.workers});
+    program_.has_collectives |= step.is_collective();
     program_.steps.push_back(std::move(step));
   }
 

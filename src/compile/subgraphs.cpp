@@ -44,16 +44,18 @@ std::vector<std::vector<const Node*>> cut_into_pieces(const Placed& placed) {
   };
   std::vector<int> levels(placed.choices.size());
   std::map<int, std::vector<const Node*>> by_level;
+  int lowest = 0;  // Nothing overtakes a collective.
   for (const Node& node : placed.graph.nodes()) {
     if (placed.choices[node.id] == nullptr) continue;
     // Subgraphs have the odd levels, so that work which can wait for others is not split off.
-    int& level = levels[node.id] = taker(node) != nullptr ? 1 : 0;
+    int& level = levels[node.id] = taker(node) != nullptr ? lowest | 1 : lowest;
     for (const Value operand : node.operands) {
       if (placed.choices[operand.id()] == nullptr) continue;
       const bool both = taker(operand) != nullptr && taker(node) != nullptr;
       const int step = taker(operand) == taker(node) ? 0 : both ? 2 : 1;
       level = std::max(level, levels[operand->id] + step);
     }
+    if (node.is(Op::Kind::collective)) lowest = level;
     by_level[level].push_back(&node);
   }
 

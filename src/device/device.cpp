@@ -42,6 +42,7 @@ Device::Device(Plugin plugin, int index, const Settings& settings)
     throw error.at(sformat("the plugin '{}'", driver_->plugin.path));
   }
   if (driver_->plugin.path.empty()) providers_.push_back(reference_provider(*this));
+  if (calls().collective != nullptr) own_collectives_ = std::make_unique<OwnCollectives>(*this);
 }
 
 Device::~Device() { settle(0); }

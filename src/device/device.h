@@ -7,23 +7,12 @@
 #include <vector>
 
 #include "device/allocator.h"
-#include "device/provider.h"
-#include "device/stream.h"
+#include "device/collectives.h"
 
 namespace graft {
 
 /// A device that computes in host memory has only the first.
 enum class Space { host, pinned, device };
-
-/// Work in one lane runs in order. The host's lane is the calling thread; the others are streams.
-enum class Lane { host, compute, upload, download };
-constexpr std::array lanes = {Lane::host, Lane::compute, Lane::upload, Lane::download};
-
-template <class T>
-struct ByLane : std::array<T, lanes.size()> {
-  T& operator[](Lane lane) { return this->data()[static_cast<size_t>(lane)]; }
-  const T& operator[](Lane lane) const { return this->data()[static_cast<size_t>(lane)]; }
-};
 
 /// Each is null until it is needed.
 using Streams = ByLane<std::unique_ptr<Stream>>;
@@ -49,6 +38,10 @@ class Device : public std::enable_shared_from_this<Device> {
   /// The plugin and the values of its options.
   const std::string& identity() const { return identity_; }
   const std::vector<std::unique_ptr<Provider>>& providers() const { return providers_; }
+  /// Null unless the plugin has any.
+  OwnCollectives* own_collectives() const { return own_collectives_.get(); }
+  /// The collectives of tensors in host memory.
+  const Provider& network() const { return network_; }
 
   /// "{NC1HWC0}" if the device has a name for it; otherwise as `Layout::str`.
   std::string spell(const Layout& layout) const;
@@ -90,6 +83,8 @@ class Device : public std::enable_shared_from_this<Device> {
   std::string identity_;
   std::vector<std::pair<Layout, std::string>> layout_names_;
   std::vector<std::unique_ptr<Provider>> providers_;
+  std::unique_ptr<OwnCollectives> own_collectives_;
+  const StagedCollectives network_{*this};
   std::array<std::unique_ptr<Allocator>, 3> memories_;
   ForkSafeMutex mutex_;
   std::vector<Streams> idle_streams_;

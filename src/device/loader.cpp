@@ -123,7 +123,10 @@ Plugin load_file(const std::string& path) {
       {"wait", calls.wait, calls.create_stream},
       {"has_passed", calls.has_passed, calls.create_stream},
       {"release_event", calls.release_event, calls.create_stream},
-      {"free_pinned", calls.free_pinned, calls.allocate_pinned}};
+      {"free_pinned", calls.free_pinned, calls.allocate_pinned},
+      {"name_group", calls.name_group, calls.collective},
+      {"join_group", calls.join_group, calls.collective},
+      {"leave_group", calls.leave_group, calls.collective}};
   for (const auto& [slot, present, needed] : slots)
     if (needed && !present)
       throw bad_input("the plugin '{}' lacks `{}`", path, slot)

@@ -12,6 +12,8 @@ double Provider::patience() const {
   return std::max(device.driver()->timeout.value_or(kind == GRAFT_GRAPH ? 1800 : 60), least);
 }
 
+Lane Provider::lane() const { return device.space() == Space::device ? Lane::compute : Lane::host; }
+
 std::string_view Provider::kind_name() const {
   return kind == GRAFT_LIBRARY ? "library" : kind == GRAFT_GENERATED ? "generated" : "graph";
 }

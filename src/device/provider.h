@@ -6,7 +6,7 @@
 #include <variant>
 
 #include "codegen/simd/simd.h"
-#include "graft/plugin.h"
+#include "device/stream.h"
 #include "ir/region.h"
 
 namespace graft {
@@ -55,6 +55,7 @@ class Provider {
   virtual const simd::Target* target() const { return nullptr; }
   /// Whether a launch needs the region with its sizes.
   virtual bool needs_view() const { return false; }
+  virtual Lane lane() const;
 
   bool fuses() const { return kind == GRAFT_GENERATED; }
   /// One of the habits in plugin.h.

@@ -1,11 +1,24 @@
 // Queues of work on a device, and points in them.
 #pragma once
 
+#include <array>
 #include <memory>
 
 #include "device/driver.h"
 
 namespace graft {
+
+/// Work in one lane runs in order. The host's lane is the calling thread, and the network's is the
+/// job's. The others are streams.
+enum class Lane { host, compute, upload, download, collective, network };
+constexpr std::array lanes = {Lane::host,     Lane::compute,    Lane::upload,
+                              Lane::download, Lane::collective, Lane::network};
+
+template <class T>
+struct ByLane : std::array<T, lanes.size()> {
+  T& operator[](Lane lane) { return this->data()[static_cast<size_t>(lane)]; }
+  const T& operator[](Lane lane) const { return this->data()[static_cast<size_t>(lane)]; }
+};
 
 /// Passes when all the work that was on a stream has ended. An empty one has always passed.
 class Fence {

@@ -143,17 +143,34 @@ const Node& Graph::add(const Op& op, Values operands, Attrs attrs) {
   return add(op, std::move(operands), std::move(attrs), std::move(types));
 }
 
+template <class Test>
+Graph::Entry& Graph::find(uint64_t hash, Test is_it) {
+  for (uint64_t at = hash;; ++at)
+    if (Entry& entry = by_hash_[at & (by_hash_.size() - 1)];
+        entry.node == nullptr || (entry.hash == hash && is_it(*entry.node)))
+      return entry;
+}
+
+void Graph::make_room() {
+  if (2 * nodes_.size() < by_hash_.size()) return;
+  for (const Entry& old :
+       std::exchange(by_hash_, std::vector<Entry>(std::max<size_t>(4 * by_hash_.size(), 16))))
+    if (old.node != nullptr) find(old.hash, [](const Node&) { return false; }) = old;
+}
+
 const Node& Graph::add(const Op& op, Values operands, Attrs attrs, Types types) {
   const uint64_t hash = hash_mix(hash_mix(hash_bytes(op.name), hash_of(operands)),
                                  hash_mix(hash_of(attrs), hash_of(types)));
-  for (auto [at, end] = by_hash_.equal_range(hash); at != end; ++at) {
-    const Node& twin = *at->second;
-    if (twin.is(op) && twin.operands == operands && twin.types == types) return twin;
-  }
+  make_room();
+  Entry& entry = find(hash, [&](const Node& twin) {
+    return twin.is(op) && twin.operands == operands && twin.types == types &&
+           !twin.is(Op::Kind::collective);
+  });
+  if (entry.node != nullptr) return *entry.node;
   const Node& node = nodes_.emplace_back(Node{&op, std::move(operands), std::move(attrs),
                                               std::move(types), origins, this, value_count_, hash});
   value_count_ += static_cast<int>(node.types.size());
-  by_hash_.emplace(hash, &node);
+  entry = {hash, &node};
   if (node.is(leaf::input)) inputs_.emplace_back(node);
   return node;
 }
@@ -168,9 +185,11 @@ std::vector<int> count_uses(const Graph& graph) {
     ++uses[output.value.id()];
     if (output.overwrites) ++uses[output.overwrites.id()];
   }
-  for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node)
+  for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
+    if (node->is(Op::Kind::collective) && uses[node->id] == 0) ++uses[node->id];
     if (is_used(*node, uses))
       for (const Value operand : node->operands) ++uses[operand.id()];
+  }
   return uses;
 }
 

@@ -4,7 +4,6 @@
 #include <deque>
 #include <memory>
 #include <string>
-#include <unordered_map>
 #include <vector>
 
 #include "ir/op.h"
@@ -47,6 +46,9 @@ struct Origin {
   std::string op;
   std::string name;
   bool keeps_types = false;  ///< Whatever the precision: a loss, or an optimiser's update.
+  /// Of a step with micro-batches: n in the forward pass of the nth, and -n in its sums of
+  /// gradients.
+  int64_t pass = 0;
 
   std::string str() const { return sformat("{} '{}'", op, name); }
 };
@@ -75,6 +77,7 @@ struct Node {
   }
   const Type& type() const { return types[0]; }
   Values results() const;
+  int64_t pass() const { return origins.empty() ? 0 : origins.front()->pass; }
   /// A hash of the op, its attributes and its operands' types, without their layouts.
   uint64_t signature() const;
   /// "Conv 'stem'", in the user's words if there are any.
@@ -126,14 +129,25 @@ class Graph {
   Origins origins;
 
  private:
+  struct Entry {
+    uint64_t hash = 0;
+    const Node* node = nullptr;
+  };
+
+  /// The first entry for this hash that is empty, or whose node `is_it`.
+  template <class Test>
+  Entry& find(uint64_t hash, Test is_it);
+  void make_room();
+
   std::shared_ptr<Symbols> symbols_;
   std::deque<Node> nodes_;
-  std::unordered_multimap<uint64_t, const Node*> by_hash_;
+  /// Open addressing. A map's entries would be freed in random order, and scatter the heap.
+  std::vector<Entry> by_hash_;
   Values inputs_;
   int value_count_ = 0;
 };
 
-/// For each value, how often it is an output or an operand on the way to one.
+/// For each value, how often it is an output, or an operand on the way to one or to a collective.
 std::vector<int> count_uses(const Graph& graph);
 bool is_used(const Node& node, const std::vector<int>& uses);
 

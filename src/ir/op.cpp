@@ -33,4 +33,16 @@ Attrs bind_attrs(Attrs attrs, std::span<const int64_t> symbols) {
   return attrs;
 }
 
+Shape respelled(Shape shape, const Shape& symbols) {
+  for (Size& size : shape)
+    size = size.substitute([&](const Size::Atom& atom) { return symbols[atom.id]; });
+  return shape;
+}
+
+Attrs respelled(Attrs attrs, const Shape& symbols) {
+  for (Attr& attr : attrs)
+    if (Shape* shape = std::get_if<Shape>(&attr)) *shape = respelled(*shape, symbols);
+  return attrs;
+}
+
 }  // namespace graft

@@ -41,6 +41,7 @@ struct OpTraits {
     contraction,  ///< Matmul and convolution.
     serial,       ///< Works along one axis in order: scan, sort and scatter.
     composite,
+    collective,  ///< Other ranks wait for it, so it is never merged, dropped or reordered.
   };
 
   std::string_view name;
@@ -68,6 +69,8 @@ struct OpTraits {
   /// Whether a kernel generator or a transform made it up for its own use. No plugin is asked about
   /// such an op. If it is a primitive, it prepares a weight, and is always folded.
   bool is_tailored = false;
+  /// Whether it only tells differentiation something, and is decomposed before it is compiled.
+  bool is_mark = false;
 };
 
 /// Constructing one makes it known to `find_op`. Ops are compared by address.
@@ -118,5 +121,8 @@ T read_attrs(const Attrs& attrs) {
 
 /// The attributes, with every symbol replaced by its value.
 Attrs bind_attrs(Attrs attrs, std::span<const int64_t> symbols);
+/// The same, with a size for each symbol.
+Shape respelled(Shape shape, const Shape& symbols);
+Attrs respelled(Attrs attrs, const Shape& symbols);
 
 }  // namespace graft

@@ -32,6 +32,7 @@ std::optional<Values> fold_constants(const Node& node) {
   if (!std::ranges::all_of(node.operands, is_small_constant) || has_symbols(node.attrs) ||
       !std::ranges::all_of(node.types, [](const Type& t) { return has_at_most(t, small_count); }))
     return std::nullopt;
+  if (node.op->evaluate == nullptr && node.op->decompose == nullptr) return std::nullopt;
   if (node.op->evaluate == nullptr) return node.op->decompose(node.attrs, node.operands);
   std::vector<Tensor> operands;
   for (const Value operand : node.operands) operands.push_back(*constant_of(operand));
@@ -161,7 +162,7 @@ std::optional<Tensor> known_tensor(Value value) {
   for (std::vector<const Node*> pending = {&value.node()}; !pending.empty();) {
     const Node* node = pending.back();
     pending.pop_back();
-    if (node->is(Op::Kind::leaf) && !node->is(leaf::constant)) return std::nullopt;
+    if (node->is(leaf::input) || node->is(Op::Kind::collective)) return std::nullopt;
     if (needed.emplace(node->id, node).second)
       for (const Value operand : node->operands) pending.push_back(&operand.node());
   }

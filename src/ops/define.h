@@ -104,4 +104,11 @@ OpTraits define(std::string_view name, Op::Kind kind, Names... attributes) {
   return op;
 }
 
+template <class T, class... Names>
+OpTraits define_mark(std::string_view name, Names... attributes) {
+  OpTraits op = define<T>(name, Op::Kind::composite, attributes...);
+  op.is_tailored = op.is_mark = true;
+  return op;
+}
+
 }  // namespace graft

@@ -40,9 +40,8 @@ struct CarriedOp : Carried {
   Type infer(Symbols& /*symbols*/) const { return {dtype, shape}; }
 };
 
-template <class T, class... Names>
-OpTraits define_mark(std::string_view name, Names... attributes) {
-  OpTraits op = define<T>(name, Op::Kind::composite, attributes...);
+OpTraits define_loop() {
+  OpTraits op = define<LoopOp>("loop", Op::Kind::composite, "number");
   op.is_tailored = true;
   return op;
 }
@@ -51,7 +50,7 @@ OpTraits define_mark(std::string_view name, Names... attributes) {
 
 const Op op::apart = define_mark<Apart>("apart", "tag");
 const Op op::stop_gradient = define_mark<StopGradient>("stop_gradient");
-const Op Loop::op = define_mark<LoopOp>("loop", "number");
+const Op Loop::op = define_loop();
 const Op Carried::op = define_mark<CarriedOp>("carried", "loop", "position", "shape", "dtype");
 
 Value apart(Value x) { return apply_op(op::apart, {x}, {int64_t{0}}); }

@@ -1,7 +1,7 @@
 // What training adds to the norms: statistics of the batch, and gradients.
 #pragma once
 
-#include "ops/apply.h"
+#include "ops/collective.h"
 
 namespace graft {
 
@@ -9,9 +9,9 @@ namespace graft {
 /// variance.
 Values batch_norm_training(Value x, Value scale, Value bias, double epsilon);
 /// The same, but the running statistics follow x: each moves by `share` toward the batch's. As in
-/// PyTorch, the variance is the unbiased one.
+/// PyTorch, the variance is the unbiased one. The batch is that of all the `replicas` together.
 Values batch_norm_learning(Value x, Value scale, Value bias, Value mean, Value variance,
-                           double epsilon, double share);
+                           double epsilon, double share, const Group& replicas = {});
 
 /// For y = (x - centre) * inverse * scale + bias, where `centre` is the mean of x over `axes`, and
 /// `inverse` the reciprocal of its deviation: the gradients of x, the scale and the bias.

@@ -23,10 +23,7 @@ Value split_mix(Value state, Value step) {
   return z ^ (z >> 31);
 }
 
-struct RandomUniform {
-  Shape shape;
-  DType dtype;
-
+struct RandomUniformOp : RandomUniform {
   Type infer(Symbols& symbols, const Type& key, const Type& counter) const {
     if (key != Type{DType::u64} || counter != key)
       throw bad_input("the key and the counter must be u64 scalars, not {} and {}", key, counter);
@@ -36,21 +33,25 @@ struct RandomUniform {
   }
 
   Value decompose(Value key, Value counter) const {
-    const Value position = cast(iota(key.graph(), product(shape)), DType::u64);
-    const int digits = dtype == DType::f32 ? 24 : 53;
-    const Value whole = split_mix(split_mix(key, counter), position) >> (64 - digits);
-    const DType holder = dtype == DType::f32 ? DType::i32 : DType::i64;
-    return reshape(cast(cast(whole, holder), dtype) * std::ldexp(1, -digits), shape);
+    const Value positions = cast(iota(key.graph(), product(shape)), DType::u64);
+    return reshape(random_uniform_at({key, counter}, positions, dtype), shape);
   }
 };
 
-const Op random_uniform_op =
-    define<RandomUniform>("random_uniform", Op::Kind::composite, "shape", "dtype");
-
 }  // namespace
 
+const Op RandomUniform::op =
+    define<RandomUniformOp>("random_uniform", Op::Kind::composite, "shape", "dtype");
+
 Value random_uniform(const RandomStream& stream, Shape shape, DType dtype) {
-  return apply_op(random_uniform_op, {stream.key, stream.counter}, {std::move(shape), dtype});
+  return apply_op(RandomUniform::op, {stream.key, stream.counter}, {std::move(shape), dtype});
+}
+
+Value random_uniform_at(const RandomStream& stream, Value positions, DType dtype) {
+  const int digits = dtype == DType::f32 ? 24 : 53;
+  const Value whole = split_mix(split_mix(stream.key, stream.counter), positions) >> (64 - digits);
+  const DType holder = dtype == DType::f32 ? DType::i32 : DType::i64;
+  return cast(cast(whole, holder), dtype) * std::ldexp(1, -digits);
 }
 
 // The Box-Muller transform.

@@ -11,6 +11,8 @@ Binding::Binding(std::shared_ptr<const Program> compiled, Ints values)
     StepSizes& sizes = steps.emplace_back();
     if (step.provider == nullptr) {
       sizes.amount = step.bytes.evaluate(symbols);
+    } else if (step.is_collective()) {
+      sizes.amount = 1;
     } else if (std::ranges::any_of(step.region.outputs, [&](Value output) {
                  return count_of(evaluate(output.shape(), symbols)) > 0;
                })) {

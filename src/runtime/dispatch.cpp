@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "cluster/job.h"
 
 namespace graft {
 
@@ -39,7 +40,47 @@ graft_stream* Dispatch::stream(Lane lane) {
 Fence Dispatch::record(Lane lane) { return has_streams_ ? open(lane).record() : Fence(); }
 
 void Dispatch::wait(Lane lane, const Fence& fence) {
-  if (has_streams_) lane == Lane::host ? fence.wait() : open(lane).wait(fence);
+  if (!has_streams_) return;
+  if (lane == Lane::network) {
+    posted_ =
+        Job::current().post([held = std::pair(device_.driver(), fence)] { held.second.wait(); });
+  } else if (lane == Lane::host) {
+    await_collectives();
+    fence.wait();
+  } else {
+    open(lane).wait(fence);
+  }
+}
+
+void Dispatch::wait_for_network(uint64_t point) {
+  if (point == 0 || Job::current().has_done(point)) return;
+  await_collectives();
+  Job::current().wait(point);
+}
+
+void Dispatch::post(const Exchange& exchange, const void* from, void* to) {
+  posted_ = Job::current().post([=] { Job::current().carry_out(exchange, from, to); });
+}
+
+void Dispatch::start(Lane lane, const Exchange& exchange, graft_buffer from, graft_buffer to) {
+  if (exchange.count == 0) return;
+  device_.own_collectives()->membership(exchange).start(stream(lane), exchange, from, to);
+  started_.emplace_back(exchange, record(lane));
+}
+
+void Dispatch::await_collectives() {
+  for (const auto& each : started_)
+    Job::current().await([&] { return each.second.has_passed(); }, each.first.title(),
+                         each.first.ranks);
+  started_.clear();
+}
+
+void Dispatch::give_up(const std::string& reason) {
+  Job::current().abandon(reason);
+  if (!started_.empty()) device_.driver()->halt(reason);
+  // The network's thread may go on using all that it was given.
+  if (!Job::current().has_done(posted_))
+    std::ignore = new std::pair(device_.shared_from_this(), flight_.needs);
 }
 
 void Dispatch::record_ends() {
@@ -49,6 +90,8 @@ void Dispatch::record_ends() {
 }
 
 void Dispatch::drain() {
+  await_collectives();
+  wait_for_network(posted_);
   record_ends();
   for (const Fence& end : flight_.ends) end.wait();
 }

@@ -18,6 +18,14 @@ class Dispatch {
   graft_stream* stream(Lane lane);
   Fence record(Lane lane);
   void wait(Lane lane, const Fence& fence);
+  /// The same for the network's lane, where a point is a count of the job's work.
+  uint64_t posted() const { return posted_; }
+  void wait_for_network(uint64_t point);
+  /// Starts a collective there, or by the device's own means.
+  void post(const Exchange& exchange, const void* from, void* to);
+  void start(Lane lane, const Exchange& exchange, graft_buffer from, graft_buffer to);
+  /// For a run that other ranks count on, and that cannot go on.
+  void give_up(const std::string& reason);
   void hold(std::shared_ptr<const void> needed) { flight_.needs.push_back(std::move(needed)); }
 
   /// Waits for the work so far, and throws if any failed.
@@ -30,12 +38,16 @@ class Dispatch {
  private:
   Stream& open(Lane lane);
   void record_ends();
+  /// The job watches over this wait, which the device could not end if a rank were gone.
+  void await_collectives();
 
   Device& device_;
   const bool has_streams_;
   Streams streams_;
   ByLane<bool> busy_{};
   Flight flight_;
+  uint64_t posted_ = 0;
+  std::vector<std::pair<Exchange, Fence>> started_;  ///< On the device, and maybe not ended.
 };
 
 }  // namespace graft

@@ -158,16 +158,4 @@ State enter(const Entry& entry, const Frame& frame, const Shape& symbols, Graph&
   return state;
 }
 
-Shape respelled(Shape shape, const Shape& symbols) {
-  for (Size& size : shape)
-    size = size.substitute([&](const Size::Atom& atom) { return symbols[atom.id]; });
-  return shape;
-}
-
-Attrs respelled(Attrs attrs, const Shape& symbols) {
-  for (Attr& attr : attrs)
-    if (Shape* shape = std::get_if<Shape>(&attr)) *shape = respelled(*shape, symbols);
-  return attrs;
-}
-
 }  // namespace graft

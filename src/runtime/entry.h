@@ -55,8 +55,4 @@ struct Arrival {
 State enter(const Entry& entry, const Frame& frame, const Shape& symbols, Graph& graph,
             std::vector<size_t>& inputs);
 
-// For moving a part of a graph into another, where symbol `i` is `symbols[i]`.
-Shape respelled(Shape shape, const Shape& symbols);
-Attrs respelled(Attrs attrs, const Shape& symbols);
-
 }  // namespace graft

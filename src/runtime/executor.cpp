@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "device/resident.h"
+#include "ops/collective.h"
 #include "ops/gather.h"
 #include "runtime/dispatch.h"
 
@@ -40,7 +41,7 @@ class Run {
   }
 
   Outcome run() {
-    take_steps(0, program_.commitment);
+    program_.has_collectives ? keep_in_step() : take_steps(0, program_.commitment);
     if (mode_.may_commit || program_.commitment < program_.steps.size()) {
       dispatch_.drain();
       check_statuses();
@@ -66,13 +67,36 @@ class Run {
     uint64_t offset = 0;
   };
 
+  /// All collectives come before the commitment.
+  void keep_in_step() try {
+    for (const Tensor& input : inputs_) dispatch_.hold(input.owner());
+    must_finish_ = true;
+    take_steps(0, program_.commitment);
+    dispatch_.drain();
+  } catch (const std::exception& error) {
+    dispatch_.give_up(error.what());
+    throw;
+  }
+
   void take_steps(size_t first, size_t end) {
     for (size_t i = first; i < end; ++i) {
       const Step& step = program_.steps[i];
-      for (const size_t awaited : step.waits) dispatch_.wait(step.lane, fences_.at(awaited));
+      for (const size_t awaited : step.waits) wait(step.lane, awaited);
       if (binding_.steps[i].amount > 0 && !spared_[i]) mode_.timer ? time(i) : carry_out(i);
-      if (step.is_awaited) fences_[i] = dispatch_.record(step.lane);
+      if (step.is_awaited) mark(i);
     }
+  }
+
+  void mark(size_t step) {
+    const Lane lane = program_.steps[step].lane;
+    lane == Lane::network ? void(posts_[step] = dispatch_.posted())
+                          : void(fences_[step] = dispatch_.record(lane));
+  }
+
+  /// A stream cannot wait for the network, so the host does that for it.
+  void wait(Lane lane, size_t step) {
+    program_.steps[step].lane == Lane::network ? dispatch_.wait_for_network(posts_.at(step))
+                                               : dispatch_.wait(lane, fences_.at(step));
   }
 
   bool stays(size_t port) const {
@@ -183,7 +207,7 @@ class Run {
     if (mode_.observer && i < program_.commitment) mode_.observer(i);
     if (step.provider == nullptr) return copy(step, binding_.steps[i].amount);
     try {
-      launch(step, binding_.steps[i]);
+      step.is_collective() ? exchange(step) : launch(step, binding_.steps[i]);
     } catch (const Error& error) {
       throw error.at(step.region.anchor->label());
     }
@@ -192,7 +216,10 @@ class Run {
   void time(size_t i) {
     const auto start = std::chrono::steady_clock::now();
     carry_out(i);
-    if (const Lane lane = program_.steps[i].lane; lane != Lane::host) dispatch_.record(lane).wait();
+    if (program_.steps[i].lane != Lane::host) {
+      mark(i);
+      wait(Lane::host, i);
+    }
     mode_.timer(i, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
   }
 
@@ -206,6 +233,14 @@ class Run {
     } else {
       std::memcpy(host(to), host(from), bytes);
     }
+  }
+
+  void exchange(const Step& step) {
+    const Exchange work = exchange_of(*step.region.anchor, binding_.symbols);
+    const int from = step.slots[0], to = step.slots[1];
+    step.lane == Lane::network
+        ? dispatch_.post(work, host(from), host(to))
+        : dispatch_.start(step.lane, work, address(device_, from), address(device_, to));
   }
 
   void launch(const Step& step, const Binding::StepSizes& sizes) {
@@ -270,8 +305,9 @@ class Run {
   std::vector<Place> places_;  ///< By slot.
   std::vector<bool> spared_;   ///< By step.
   std::map<Space, Buffer> arenas_;
-  std::map<int, Buffer> results_;   ///< By slot.
-  std::map<size_t, Fence> fences_;  ///< By step.
+  std::map<int, Buffer> results_;     ///< By slot.
+  std::map<size_t, Fence> fences_;    ///< By step.
+  std::map<size_t, uint64_t> posts_;  ///< The same, in the network's lane.
   std::vector<graft_buffer> buffers_;
   std::vector<const Step*> checked_;
   std::vector<Tensor> outputs_;

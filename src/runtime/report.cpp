@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "ops/collective.h"
 #include "ops/elementwise.h"
 
 namespace graft {
@@ -26,7 +27,8 @@ class Reporter {
             {"casts", casts_},
             {"conversions", conversions_},
             {"peak_bytes", peak_bytes_},
-            {"working_bytes", working_bytes_}};
+            {"working_bytes", working_bytes_},
+            {"sent_bytes", sent_bytes_}};
   }
 
  private:
@@ -58,6 +60,7 @@ class Reporter {
     for (const auto& [space, bytes] : binding.memory.arena_bytes) working += bytes;
     working_bytes_ = std::max(working_bytes_, working);
     peak_bytes_ = std::max(peak_bytes_, working + lasting_bytes(binding));
+    sent_bytes_ += sent_bytes(binding);
     ++stage_;
   }
 
@@ -114,7 +117,8 @@ class Reporter {
 
   Json steps_ = Json::array(), fallbacks_ = Json::array(), setbacks_ = Json::array(),
        copies_ = Json::array(), changes_ = Json::array();
-  int64_t stage_ = 0, casts_ = 0, conversions_ = 0, peak_bytes_ = 0, working_bytes_ = 0;
+  int64_t stage_ = 0, casts_ = 0, conversions_ = 0, peak_bytes_ = 0, working_bytes_ = 0,
+          sent_bytes_ = 0;
   std::map<int, size_t> makers_;  ///< By slot: the step whose result it holds.
   std::set<std::pair<std::string, std::string>> fallen_;
 };
@@ -151,6 +155,14 @@ Json describe_kernel(const Step& step, const Binding& binding) {
           {"origin_ops", types},
           {"inputs", described(step.region.inputs)},
           {"outputs", described(step.region.outputs)}};
+}
+
+int64_t sent_bytes(const Binding& binding) {
+  int64_t total = 0;
+  for (const Step& step : binding.program->steps)
+    if (step.is_collective())
+      total += exchange_of(*step.region.anchor, binding.symbols).bytes_sent();
+  return total;
 }
 
 std::string report(const RunRecord& run, const Device& device) {

@@ -12,6 +12,8 @@ namespace graft {
 std::string describe(Value value, const Binding& binding);
 /// Its `device`, `provider`, `ops`, `origins`, `origin_ops`, `inputs` and `outputs`.
 nlohmann::ordered_json describe_kernel(const Step& step, const Binding& binding);
+/// To other ranks.
+int64_t sent_bytes(const Binding& binding);
 
 /// The JSON of `Session::explain`.
 std::string report(const RunRecord& run, const Device& device);

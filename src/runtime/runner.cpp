@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "cluster/job.h"
 #include "runtime/inputs.h"
 #include "runtime/watch.h"
 
@@ -90,6 +91,13 @@ Runner::Bound Runner::compile(const std::shared_ptr<const Entry>& entry, const F
   return find(*entry, arrival).value();
 }
 
+std::shared_ptr<const Binding> Runner::prepare(const std::vector<Tensor>& inputs) {
+  const Frame frame{Data(inputs.begin(), inputs.end())};
+  const Arrival arrival(*start_, frame);
+  const std::optional<Bound> bound = find(*start_, arrival);
+  return bound ? bound->binding : compile(start_, frame, arrival).binding;
+}
+
 std::vector<Tensor> Runner::run_stages(std::vector<Tensor> given, const RunOptions& options,
                                        RunMode mode, const Timer& timer) {
   Frame frame{Data(std::move_iterator(given.begin()), std::move_iterator(given.end()))};
@@ -117,6 +125,8 @@ std::vector<Tensor> Runner::run_stages(std::vector<Tensor> given, const RunOptio
       if (stage.exit)
         for (const size_t output : stage.exit->read_by_host) mode.staying[output] = false;
       if (timer) mode.timer = [&](size_t step, double seconds) { timer(binding, step, seconds); };
+      std::optional<Patience> patience;
+      if (program->has_collectives) patience.emplace(device().driver()->timeout, options.poll);
       Outcome outcome = execute(*binding, inputs, mode);
       outputs = std::move(outcome.outputs);
       if (is_new) record.parts.push_back({binding, std::move(outcome.spared)});

@@ -45,6 +45,8 @@ class Runner {
   /// and `staying` if it is not empty.
   std::vector<Tensor> run_stages(std::vector<Tensor> inputs, const RunOptions& options,
                                  RunMode mode = {}, const Timer& timer = {});
+  /// Compiles the first stage for such inputs, which need no elements.
+  std::shared_ptr<const Binding> prepare(const std::vector<Tensor>& inputs);
   std::optional<RunRecord> last_run() const;
   std::map<std::string, int64_t> stats() const;
 

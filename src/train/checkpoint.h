@@ -1,10 +1,12 @@
-// Checkpoints. A folder holds manifest.json, which names a safetensors file and has its checksum,
+// Checkpoints. A folder holds manifest.json, which names safetensors files and has their checksums,
 // and the same for the checkpoint before, in previous.json. A manifest appears in one step, and
-// only once its tensors are on the disk.
+// only once every rank's tensors are on the disk.
 #pragma once
 
 #include "base/safetensors.h"
+#include "cluster/job.h"
 #include "graft/train.h"
+#include "train/parallel/piece.h"
 
 namespace graft {
 
@@ -17,14 +19,26 @@ struct Counters : TrainingProgress {
 };
 
 struct Checkpoint {
+  struct Stored {
+    int64_t rank;  ///< That saved it.
+    Piece piece;
+    Tensor tensor;
+  };
+
+  /// Where ranks have saved the same piece, they had come to differ, and it is their mean.
+  Tensor whole(const std::string& name) const;
+
   Counters counters;
   std::string position;
-  NamedTensors tensors;
+  std::string strategy;
+  std::map<std::string, std::vector<Stored>> tensors;
 };
 
-void write_checkpoint(const std::string& folder, const Checkpoint& checkpoint);
-/// `path` is a folder or a manifest.
-Checkpoint read_checkpoint(const std::string& path);
+// Every rank of the job calls these two.
+/// Each brings its own tensors.
+void write_checkpoint(Job& job, const std::string& folder, const Checkpoint& checkpoint);
+/// Each gets all. `path` is a folder or a manifest.
+Checkpoint read_checkpoint(Job& job, const std::string& path);
 bool has_checkpoint(const std::string& folder);
 
 }  // namespace graft

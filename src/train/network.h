@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "graft/graft.h"
-#include "ir/graph.h"
+#include "ops/collective.h"
 
 namespace graft {
 
@@ -19,7 +19,7 @@ class Network {
  public:
   struct Weight {
     std::string name;
-    Tensor first;  ///< Its value before any training.
+    Tensor first;  ///< Its value before any training. Once the state has it, only its type.
     WeightRole role = WeightRole::parameter;
   };
 
@@ -28,7 +28,8 @@ class Network {
     Values weights;
     /// Not null for the statistics that may follow the batch. Those that do are replaced.
     Values statistics;
-    Value key;  ///< Of the step's random numbers. Null if the network is only evaluated.
+    Value key;       ///< Of the step's random numbers. Null if the network is only evaluated.
+    Group replicas;  ///< Whose batches batch norm takes for one.
   };
 
   virtual ~Network() = default;

@@ -100,7 +100,7 @@ class OnnxNetwork : public Network {
   }
 
   Values apply(Graph& graph, const Values& given, Pass& pass) const override {
-    onnx::Lesson lesson{.key = pass.key};
+    onnx::Lesson lesson{.key = pass.key, .replicas = pass.replicas};
     for (size_t i = 0; i < weights.size(); ++i) {
       lesson.weights[&model_->proto().graph.initializers[positions_[i]]] = pass.weights[i];
       if (pass.statistics[i]) lesson.statistics[pass.weights[i].id()] = pass.statistics[i];

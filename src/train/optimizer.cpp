@@ -27,18 +27,20 @@ Value adam_direction(const Optimizer& how, const Rates<Value>& rates, Value g, V
   return moments[0] * rates.first_share / (sqrt(moments.back() * rates.second_share) + how.eps);
 }
 
-/// Of LAMB, in You et al., "Large Batch Optimization for Deep Learning", 2020.
-Value trust_ratio(Value parameter, Value direction) {
-  const Value size = sqrt(sum_of_squares(parameter)), stride = sqrt(sum_of_squares(direction));
-  return select(less(0, size) & less(0, stride), size / stride, 1);
-}
-
 }  // namespace
 
 Value sum_of_squares(Value x) {
   // The rows of a convolution's weights are too short to sum one by one.
   if (x.rank() > 2) x = reshape(x, {x.dim(0), product(std::span(x.shape()).subspan(1))});
   return reshape(sum_to(x * x, {}), {});
+}
+
+Optimizer::Kind optimizer_named(const std::string& name) {
+  const std::vector<std::string> names = {"sgd", "adam", "adamw", "lamb"};
+  const auto found = std::ranges::find(names, name);
+  if (found == names.end())
+    throw bad_input("there is no optimizer '{}'", name).remedy(suggest(name, names));
+  return static_cast<Optimizer::Kind>(found - names.begin());
 }
 
 void check(const Optimizer& how) {
@@ -78,19 +80,21 @@ Rates<double> rates_after(int64_t updates, const Optimizer& how, const Schedule&
   return {how.lr * factor, correction(how.beta1), correction(how.beta2)};
 }
 
-Value update(const Optimizer& how, const Rates<Value>& rates, Value parameter, Value gradient,
-             Values& moments) {
+Value direction(const Optimizer& how, const Rates<Value>& rates, Value parameter, Value gradient,
+                Values& moments) {
   const auto decayed = [&](Value x) {
     return how.weight_decay == 0 ? x : x + parameter * how.weight_decay;
   };
   const Value g = how.maximize ? -gradient : gradient;
-  const Value direction = how.kind == Kind::sgd ? sgd_direction(how, rates, decayed(g), moments)
-                          : how.kind == Kind::adam
-                              ? adam_direction(how, rates, decayed(g), moments)
-                              : decayed(adam_direction(how, rates, g, moments));
-  return parameter -
-         direction *
-             (how.kind == Kind::lamb ? rates.lr * trust_ratio(parameter, direction) : rates.lr);
+  return how.kind == Kind::sgd    ? sgd_direction(how, rates, decayed(g), moments)
+         : how.kind == Kind::adam ? adam_direction(how, rates, decayed(g), moments)
+                                  : decayed(adam_direction(how, rates, g, moments));
+}
+
+// You et al., "Large Batch Optimization for Deep Learning", 2020.
+Value trust_ratio(Value parameter_squares, Value direction_squares) {
+  const Value size = sqrt(parameter_squares), stride = sqrt(direction_squares);
+  return select(less(0, size) & less(0, stride), size / stride, 1);
 }
 
 Schedule schedule(const std::string& decay, int64_t total, int64_t warmup) {

@@ -13,6 +13,7 @@ struct Rates {
   Number first_share, second_share;  ///< Of a moment, by which it is corrected for its start at 0.
 };
 
+Optimizer::Kind optimizer_named(const std::string& name);
 /// Throws if a field is out of its range.
 void check(const Optimizer& optimizer);
 /// What it keeps for each parameter, by PyTorch's names. All start as zeros.
@@ -21,8 +22,10 @@ Rates<double> rates_after(int64_t updates, const Optimizer& optimizer, const Sch
 
 Value sum_of_squares(Value x);
 
-/// Gives the new parameter, and replaces the moments.
-Value update(const Optimizer& optimizer, const Rates<Value>& rates, Value parameter, Value gradient,
-             Values& moments);
+/// What the parameter goes against, at the learning rate. It replaces the moments.
+Value direction(const Optimizer& optimizer, const Rates<Value>& rates, Value parameter,
+                Value gradient, Values& moments);
+/// LAMB's factor on that rate.
+Value trust_ratio(Value parameter_squares, Value direction_squares);
 
 }  // namespace graft

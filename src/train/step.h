@@ -3,7 +3,7 @@
 
 #include "import/model.h"
 #include "train/optimizer.h"
-#include "train/syllabus.h"
+#include "train/parallel/division.h"
 
 namespace graft {
 
@@ -21,22 +21,27 @@ Tensor packed(const StepNumbers<double>& numbers, DType dtype);
 /// The outputs that tell how a step went. The new state follows them.
 struct Verdict {
   enum : size_t {
-    loss,
-    squares,  ///< For each parameter, the sum of those of its gradient.
-    classes,  ///< That the labels can name; 0 if they are no classes.
+    loss,     ///< This replica's term of it, on the last stage.
+    squares,  ///< For each parameter, the sum of those of this rank's gradient.
+    classes,  ///< That the labels can name; 0 if they are no classes, or before the last stage.
     count
   };
 };
 
-/// The inputs are the network's, the state, the labels, the numbers and a random key. Unless it
-/// `updates`, it only accumulates the gradients. The syllabus must outlive it.
-std::unique_ptr<Model> step_model(const Syllabus& syllabus, bool updates);
-/// From the network's inputs and the state to the network's outputs.
-std::unique_ptr<Model> prediction_model(const Syllabus& syllabus);
-/// The same, with the labels last, to the loss and the first output.
-std::unique_ptr<Model> evaluation_model(const Syllabus& syllabus);
+// The division must outlive these models. The state is as it divides it.
 
-/// The op type of the update's nodes, as `host_ops` can name it.
-constexpr const char* optimizer_op = "Optimizer";
+/// The inputs are the network's, the state, the labels, the numbers, a random key, the weight of
+/// each micro-batch in the mean loss, and the first sample's place in the whole batch with that
+/// batch's length. Unless it `updates`, it only accumulates the gradients.
+std::unique_ptr<Model> step_model(const Division& division, bool updates);
+/// From the network's inputs and the state to the network's outputs.
+std::unique_ptr<Model> prediction_model(const Division& division);
+/// The same, with the labels last, to the loss and the first output.
+std::unique_ptr<Model> evaluation_model(const Division& division);
+/// From the state to that with the weights of all teams averaged.
+std::unique_ptr<Model> averaging_model(const Division& division);
+
+/// The network's, where a fixed first axis has room for so many micro-batches.
+std::vector<Port> batch_ports(const Network& network, int64_t micro_batches);
 
 }  // namespace graft

@@ -25,7 +25,7 @@ struct Syllabus {
     return network->weights[learner.weight];
   }
 
-  const std::unique_ptr<const Network> network;
+  const std::unique_ptr<Network> network;
   const Training training;
   const Loss loss;
   std::vector<Learner> parameters, statistics;

@@ -21,6 +21,8 @@ Trainer::~Trainer() = default;
 const std::vector<Port>& Trainer::inputs() const { return engine_->network().inputs; }
 std::vector<std::string> Trainer::trained() const { return engine_->trained(); }
 TrainingProgress Trainer::progress() const { return engine_->progress(); }
+int64_t Trainer::replica() const { return engine_->mesh().replica; }
+int64_t Trainer::replicas() const { return engine_->mesh().strategy.data; }
 
 double Trainer::step(const Tensors& inputs, const Tensor& labels) {
   return engine_->step(inputs, labels);

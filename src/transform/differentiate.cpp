@@ -151,9 +151,7 @@ class Sweep {
   std::map<int, State> states_;  ///< By id, for the values that vary with the targets.
 };
 
-bool is_mark(const Node& node) {
-  return node.is(op::apart) || node.is(op::stop_gradient) || node.is(Carried::op);
-}
+bool is_mark(const Node& node) { return node.op->is_mark; }
 
 }  // namespace
 
@@ -175,8 +173,9 @@ Graph without_marks(const Graph& graph, bool keeps_apart) {
       throw bad_input("a while_loop can only be compiled by graft.jit")
           .remedy("a Python loop of a fixed length");
     const Value x = pass[node.operands[0]];
-    const bool stays = keeps_apart && node.is(op::apart) && !is_view_of_a_leaf(x);
-    return {stays ? apply_op(op::copy, {x}) : x};
+    if (keeps_apart && node.is(op::apart) && !is_view_of_a_leaf(x))
+      return {apply_op(op::copy, {x})};
+    return node.op->decompose(node.attrs, pass.operands(node));
   });
 }
 

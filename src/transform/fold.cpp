@@ -72,7 +72,7 @@ bool has_symbols(const Node& node) {
 
 Known judge(const Node& node, const std::vector<Known>& known) {
   if (node.is(Op::Kind::leaf)) return node.is(leaf::constant) ? Known::ahead : Known::at_run_time;
-  Known least = Known::ahead;
+  Known least = node.is(Op::Kind::collective) ? Known::at_run_time : Known::ahead;
   for (const Value operand : node.operands) least = std::min(least, known[operand.id()]);
   if (least == Known::at_run_time || has_symbols(node)) return Known::at_run_time;
   // These are there because a kernel wants this very tensor in memory.

@@ -79,6 +79,7 @@ Graph rewrite(const Graph& graph, const Rules& rules, std::vector<std::string_vi
     changed = false;
     Rebuild pass(round == 0 ? graph : current);
     current = pass.run([&](const Node& node) -> Values {
+      if (node.is(Op::Kind::collective)) return pass.copy(node);
       for (const Rule& rule : rules)
         if (const Value result = round < most_rounds ? apply(rule, node, pass) : Value()) {
           if (fired != nullptr) fired->push_back(rule.name);

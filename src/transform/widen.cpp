@@ -20,7 +20,7 @@ Graph widen_halves(const Graph& graph, const std::function<bool(const Node&)>& s
     const bool moves = node.is(Op::Kind::movement) || node.is(Op::Kind::gather);
     if (moves && std::ranges::equal(operands, node.operands, {}, &Value::dtype, &Value::dtype))
       return pass.copy(node);
-    const bool stays_narrow = is_widening(node) || spared(node);
+    const bool stays_narrow = is_widening(node) || node.is(Op::Kind::collective) || spared(node);
     for (size_t i = 0; i < operands.size(); ++i)
       if (const DType given = node.operands[i].dtype(); is_half(given))
         operands[i] = cast(operands[i], stays_narrow ? given : DType::f32);

@@ -41,7 +41,9 @@ def test_a_correct_library_passes_and_learns_what_to_do_next(conform, faulty):
     ops = {name.split("/")[1] for name in cases(report, "passed") if name.startswith("library/")}
     assert ops == {"add", "neg", "gather.rows", "kernel-streams", "kernel-threads", "kernel-leak"}
     refused = cases(report, "unsupported")
-    assert [name for name in refused if not name.startswith("library/")] == ["memory/dlpack"]
+    assert [name for name in refused if not name.startswith(("library/", "collectives/"))] == [
+        "memory/dlpack"
+    ]
     assert refused["library/add/f16/varying/hard"]["detail"] == "add: no such kernel"
 
     gaps = {gap["op"]: gap for gap in report["next"]}

@@ -10,6 +10,7 @@ from helpers import ROOT
 LAYERS = [
     ["include/graft"],
     ["src/base"],
+    ["src/cluster"],
     ["src/ir"],
     ["src/ops"],
     ["src/import"],
@@ -18,7 +19,7 @@ LAYERS = [
     ["src/device"],
     ["src/compile"],
     ["src/runtime"],
-    ["src/train", "src/cluster", "src/generate"],
+    ["src/train", "src/generate"],
     ["src/inspect"],
     ["src/cli", "python"],
 ]

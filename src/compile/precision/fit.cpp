@@ -66,6 +66,7 @@ std::vector<bool> find_data(const Graph& graph, const std::vector<Known>& known)
   for (const Node& node : graph.nodes()) {
     const bool has_data =
         node.is(Op::Kind::leaf) || node.is(Op::Kind::gather) || node.is(Op::Kind::contraction) ||
+        node.is(Op::Kind::collective) ||
         std::ranges::any_of(node.operands, [&](Value x) { return is_data[x.id()]; });
     for (const Value result : node.results())
       is_data[result.id()] =
@@ -172,6 +173,7 @@ Reach Fit::of_operands(const Node& node, size_t first, size_t end) {
 
 Reach Fit::of_result(const Node& node) {
   const Values& x = node.operands;
+  if (node.is(Op::Kind::collective)) return {};
   if (node.is(Iota::op) || node.is(SizeList::op)) return of_sizes(node);
   if (node.is(Op::Kind::gather) || node.is(BatchNorm::op)) return of_operands(node, 0, 1);
   if (!is_float(node.type().dtype)) return of_operands(node);

@@ -105,6 +105,7 @@ bool Planner::concerns(const Node& node) {
     return x.dtype() == DType::f64 && !fit(DType::f32).holds(x);
   };
   return known_[node.id] == Known::at_run_time && !node.is(op::bitcast) &&
+         !node.is(Op::Kind::collective) &&
          (node.origins.empty() || !std::ranges::all_of(node.origins, &Origin::keeps_types)) &&
          std::ranges::any_of(node.operands, [&](Value x) { return is_wide(x.dtype()); }) &&
          (is_product(node) || is_data(node) || std::ranges::any_of(node.operands, is_data)) &&

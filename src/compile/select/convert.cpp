@@ -13,7 +13,8 @@ constexpr double fused_cast = 0.1, fused_copy = 0.5, mere_view = 1e-3;
 /// For a step that the device refuses: no saving is worth a fallback.
 constexpr double prohibitive_seconds = 1e3;
 
-End end_of(const Form& form, const Choice& choice, bool is_fusible) {
+End end_of(const Node& node, const Form& form, const Choice& choice, bool is_fusible) {
+  if (node.is(Op::Kind::collective)) return {.form = form, .is_away = choice.exile != Exile::none};
   const Provider& provider = *choice.provider;
   const bool fuses = provider.kind == GRAFT_GRAPH || (provider.fuses() && is_fusible);
   return {form, provider.kind_name(), fuses, choice.exile != Exile::none};
@@ -28,11 +29,11 @@ bool meets_terms(const Node& step, const Terms& terms) {
 }  // namespace
 
 End reading(const Node& node, const Way& way, size_t operand) {
-  return end_of(way.operands[operand], way.choice, !is_anchor(node));
+  return end_of(node, way.operands[operand], way.choice, !is_anchor(node));
 }
 
 End writing(const Node& node, const Way& way, size_t result) {
-  return end_of(way.results[result], way.choice, !owns_its_results(node));
+  return end_of(node, way.results[result], way.choice, !owns_its_results(node));
 }
 
 Types conversion_steps(const Type& given, const Form& taken) {

@@ -45,6 +45,7 @@ inline Verdict unsupported(std::string reason) {
 
 Cases memory_cases();
 Cases stream_cases();
+Cases collective_cases();
 /// How a provider's kernels behave, whatever they compute.
 Cases kernel_cases(const ProviderName& provider);
 Cases op_cases(const ProviderName& provider);

@@ -87,6 +87,7 @@ Cases list_cases(const std::vector<ProviderName>& providers, const std::string& 
   Cases cases = memory_cases();
   auto add = [&](Cases more) { std::ranges::move(more, std::back_inserter(cases)); };
   add(stream_cases());
+  add(collective_cases());
   for (const ProviderName& provider : providers) {
     add(op_cases(provider));
     add(kernel_cases(provider));
@@ -158,7 +159,7 @@ Report run(const Settings& settings, const std::string& filter) {
                 run_cases(list_cases(found.providers, filter), inside, settings.threads),
                 !filter.empty()};
   if (report.findings.empty()) {
-    std::vector<std::string> starts = {"memory/", "streams/"};
+    std::vector<std::string> starts = {"memory/", "streams/", "collectives/"};
     for (const ProviderName& provider : found.providers) starts.push_back(provider.name + "/");
     throw bad_input("no case for '{}' has '{}' in its name", found.device, filter)
         .remedy(

@@ -41,8 +41,9 @@ Values batch_normalization(Call& c) {
     const auto variance = lesson->statistics.find(c[4].id());
     if (centre == lesson->statistics.end() || variance == lesson->statistics.end())
       return {normalised(c[3], c[4]), c[3], c[4]};
-    const Values all = batch_norm_learning(x, list(c[1]), list(c[2]), list(centre->second),
-                                           list(variance->second), epsilon_of(c), 1 - momentum);
+    const Values all =
+        batch_norm_learning(x, list(c[1]), list(c[2]), list(centre->second), list(variance->second),
+                            epsilon_of(c), 1 - momentum, lesson->replicas);
     centre->second = reshape(all[1], c[3].shape());
     variance->second = reshape(all[2], c[4].shape());
     return {cast(reshape(all[0], c[0].shape()), c[0].dtype()), c[3], c[4]};
