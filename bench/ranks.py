@@ -47,7 +47,7 @@ def against_ddp(name: str, rounds: int) -> tuple[Row, bool]:
         f"{e}, ms": three_digits(statistics.median(times[e]) * 1e3) for e in times
     }
     ratio = statistics.median(np.divide(rival, times["graft"]))
-    return row | {"speed ratio": f"{ratio:.2f}", "error": f"{error:.0e}"}, error <= 1e-2
+    return row | {"speed ratio": f"{ratio:.2f}", "error": f"{error:.1e}"}, error <= 1e-2
 
 
 def foreseen(strategy: dict[str, Any]) -> list[dict[str, int]]:

@@ -23,7 +23,7 @@ def own_task(name: str, layout: Any) -> Task:
 
 def ddp_step(task: Task, compiles: bool) -> Callable[[], None]:
     network = torch.nn.parallel.DistributedDataParallel(
-        task.network, gradient_as_bucket_view=True, broadcast_buffers=False
+        task.network, gradient_as_bucket_view=True, forward_sync_buffers=False
     )
     optimizer = getattr(torch.optim, task.optimizer)(
         network.parameters(), **task.keywords, fused=True

@@ -2,6 +2,7 @@
 
 Exits with 1 if the time or memory for each node grows by more than half from the smallest graph to
 the largest. The kernels are cached beforehand, so the C compiler's time is left out.
+Each figure is that of the fastest of three runs.
 """
 
 import argparse
@@ -139,7 +140,7 @@ def main() -> int:
             for count in counts:
                 write_model(kind, count, model)
                 first_run(model)
-                costs.append(first_run(model))
+                costs.append(min(first_run(model) for _ in range(3)))
             growth = np.divide(costs[-1], costs[0]) * counts[0] / counts[-1]
             cells = (f"{seconds:.2f} s, {megabytes:.0f} MB |" for seconds, megabytes in costs)
             print(f"| {kind} |", *cells, f"{growth[0]:.2f}, {growth[1]:.2f} |", flush=True)

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <cmath>
 #include <cstring>
 #include <random>
 #include <thread>
@@ -30,7 +31,7 @@ void combine_as(graft_reduction reduction, std::byte* into, const std::byte* mor
   for (size_t i = 0; i < bytes / sizeof(T); ++i) {
     T& a = reinterpret_cast<T*>(into)[i];
     const T b = reinterpret_cast<const T*>(more)[i];
-    const bool stays = a != a || (reduction == GRAFT_MAX ? a > b : a < b);
+    const bool stays = std::isnan(a) || (reduction == GRAFT_MAX ? a > b : a < b);
     a = reduction == GRAFT_SUM ? a + b : reduction == GRAFT_PRODUCT ? a * b : stays ? a : b;
   }
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "base/format.h"
 
@@ -13,10 +14,14 @@ using Reduction = Exchange::Reduction;
 
 template <class T>
 void combine_as(Reduction reduction, T* to, const T* a, const T* b, size_t count) {
+  const auto is_nan = [](T x) {
+    if constexpr (std::is_floating_point_v<T>) return std::isnan(x);
+    return false;
+  };
   const auto each = [&](auto function) { std::transform(a, a + count, b, to, function); };
   if (reduction == Reduction::sum) each([](T x, T y) { return x + y; });
-  if (reduction == Reduction::max) each([](T x, T y) { return x > y || x != x ? x : y; });
-  if (reduction == Reduction::min) each([](T x, T y) { return x < y || x != x ? x : y; });
+  if (reduction == Reduction::max) each([&](T x, T y) { return x > y || is_nan(x) ? x : y; });
+  if (reduction == Reduction::min) each([&](T x, T y) { return x < y || is_nan(x) ? x : y; });
   // Two integers of 64 bits may overflow even 128, unless those have no sign.
   using Factor = std::conditional_t<std::is_same_v<T, Wide>, __uint128_t, T>;
   if (reduction == Reduction::product)

@@ -59,7 +59,8 @@ std::vector<Fallback> find_fallbacks(const Placed& placed, const Fusion& fusion)
         if (node->origins.empty())
           add(node, false, {node->label(), std::string(node->op->name), device, reason, exile});
         for (const auto& origin : node->origins)
-          add(origin.get(), casts, {origin->name, origin->op, device, reason, exile});
+          if (origin->pass <= 1)  // Later micro-batches have the same nodes.
+            add(origin.get(), casts, {origin->name, origin->op, device, reason, exile});
       }
   return fallbacks;
 }

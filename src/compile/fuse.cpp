@@ -168,6 +168,8 @@ class Fuser {
     if (group < 0 || fusion_.groups[group].provider != state(node).provider ||
         region(group).nodes.size() >= most_nodes || owns_its_results(*region(group).anchor))
       return false;
+    // Done beside work that all micro-batches share, that of each would be alive from the start.
+    if (node.pass() > 0 && node.pass() != region(group).anchor->pass()) return false;
     for (const Value operand : node.operands)
       if (state(operand).newest == group && state(operand).group != group) return false;
     if (node.is(Op::Kind::reduce)) return join_reduction(group, node);

@@ -1,6 +1,8 @@
 #include "compile/memory_plan.h"
 
 #include <algorithm>
+#include <functional>
+#include <utility>
 
 namespace graft {
 namespace {
@@ -44,7 +46,37 @@ struct Stretch {
 struct Life {
   size_t first = SIZE_MAX, last = 0;
   Clock uses{};
+  size_t freed = SIZE_MAX;  ///< The first step that could have its bytes.
 };
+
+/// Places the largest first. It gives up the cache, and is for micro-batches: their sums of
+/// gradients wander through the arena, and under first fit cut it up ever more.
+void pack_tightly(Stretch& stretch, const std::vector<Life>& lives,
+                  const std::function<int64_t(int)>& bytes_of, Ints& offsets) {
+  constexpr size_t most_slots = 1 << 15;  // Its time is quadratic.
+  if (stretch.slots.size() > most_slots) return;
+  struct Block {
+    int64_t start, end;
+    size_t first, freed;
+    int slot;
+  };
+  std::vector<Block> blocks;  // By start.
+  int64_t total = 0;
+  std::ranges::stable_sort(stretch.slots, std::greater(), bytes_of);
+  for (const int slot : stretch.slots) {
+    Block own{0, bytes_of(slot), lives[slot].first, lives[slot].freed, slot};
+    for (const Block& other : blocks) {
+      if (other.start >= own.end) break;
+      if (other.first >= own.freed || own.first >= other.freed || other.end <= own.start) continue;
+      own.end += other.end - std::exchange(own.start, other.end);
+    }
+    blocks.insert(std::ranges::upper_bound(blocks, own.start, {}, &Block::start), own);
+    total = std::max(total, own.end);
+  }
+  if (total >= stretch.bytes) return;
+  stretch.bytes = total;
+  for (const Block& block : blocks) offsets[block.slot] = block.start;
+}
 
 std::vector<Life> find_lives(const Program& program) {
   std::vector<Life> lives(program.slots.size());
@@ -68,7 +100,7 @@ std::vector<Life> find_lives(const Program& program) {
 }  // namespace
 
 MemoryPlan plan_memory(const Program& program, const Ints& bytes) {
-  const std::vector<Life> lives = find_lives(program);
+  std::vector<Life> lives = find_lives(program);
   std::vector<std::vector<int>> born(program.steps.size() + 1);
   std::vector<std::vector<int>> dying(program.steps.size() + 1);
   for (int slot = 0; slot < std::ssize(program.slots); ++slot)
@@ -96,6 +128,7 @@ MemoryPlan plan_memory(const Program& program, const Ints& bytes) {
         if (std::ranges::any_of(lanes, [&](Lane l) { return lives[old].uses[l] > ended[l]; }))
           return false;
         stretch.arena.give_back(plan.offsets[old], bytes_of(old));
+        lives[old].freed = i;
         return true;
       });
       plan.offsets[slot] = stretch.arena.take(bytes_of(slot));
@@ -105,7 +138,11 @@ MemoryPlan plan_memory(const Program& program, const Ints& bytes) {
     for (const int slot : dying[i]) stretch_of(slot).dead.push_back(slot);
   }
 
-  for (const auto& [key, stretch] : stretches) {
+  const bool has_micro_batches = std::ranges::any_of(program.steps, [](const Step& step) {
+    return step.provider != nullptr && step.region.anchor->pass() > 1;
+  });
+  for (auto& [key, stretch] : stretches) {
+    if (has_micro_batches) pack_tightly(stretch, lives, bytes_of, plan.offsets);
     int64_t& total = plan.arena_bytes[key.first];
     for (const int slot : stretch.slots) plan.offsets[slot] += total;
     total += stretch.bytes;

@@ -59,8 +59,9 @@ Prepared prepare_kernels(const Placed& placed, const Fusion& fusion, Placer& pla
     if (twins[i] == i) distinct.push_back(i);
   // Ranks that share a cache then find most of their kernels there.
   if (const Job* job = Job::joined())
-    std::ranges::rotate(distinct,
-                        distinct.begin() + std::ssize(distinct) * job->rank() / job->size());
+    std::rotate(distinct.begin(),
+                distinct.begin() + std::ssize(distinct) * job->rank() / job->size(),
+                distinct.end());
 
   struct Problem {
     std::string log;

@@ -158,7 +158,8 @@ Cuts named_cuts(const std::vector<Step>& kernels, const Recomputation& wish) {
 std::vector<Step> with_recomputation(
     std::vector<Step> kernels, const Graph& graph, const Fusion& fusion, const Recomputation& wish,
     const std::function<int64_t(const std::vector<Step>&)>& bytes_for) {
-  if (std::ranges::none_of(kernels, pass_of)) return kernels;
+  if ((wish.checkpoints.empty() && !wish.budget) || std::ranges::none_of(kernels, pass_of))
+    return kernels;
   const Planner planner(kernels, graph, fusion);
   const auto in_order = [&](const Positions& order) {
     std::vector<Step> steps;

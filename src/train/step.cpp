@@ -190,7 +190,7 @@ class TrainingStep {
         lap = &laps_.emplace_back(division_, Purpose::train, types_of(given), rows, symbols);
       given.insert(given.end(),
                    {key, element(place, 0) + static_cast<double>(first), element(place, 1)});
-      runs_.emplace_back(*lap, graph_, weights_, given, recomputes ? number + 1 : 0);
+      runs_.emplace_back(*lap, graph_, weights_, given, recomputes || count > 1 ? number + 1 : 0);
     }
   }
 
