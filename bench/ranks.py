@@ -1,6 +1,6 @@
 """Compares two ranks with PyTorch's DDP, and what `explain` foresees with what four ranks need.
 
-Exits with 1 if the gradients are not DDP's.
+Exits with 1 if the gradients are not those of DDP in f64.
 """
 
 import json
@@ -41,13 +41,14 @@ def on_ranks(count: int, python: Path, script: str, *words: object, **variables:
 
 def against_ddp(name: str, rounds: int) -> tuple[Row, bool]:
     times, _ = on_ranks(2, PEER_PYTHON, "ranks_ddp.py", exported(name), rounds, **KEEP_FREED_MEMORY)
-    error = times.pop("error")
+    error, theirs = times.pop("errors")
     rival = min(times["Inductor"], times["eager"], key=statistics.median)
     row = {"model": name} | {
         f"{e}, ms": three_digits(statistics.median(times[e]) * 1e3) for e in times
     }
     ratio = statistics.median(np.divide(rival, times["graft"]))
-    return row | {"speed ratio": f"{ratio:.2f}", "error": f"{error:.1e}"}, error <= 1e-2
+    row |= {"speed ratio": f"{ratio:.2f}", "error": f"{error:.1e}", "eager's": f"{theirs:.1e}"}
+    return row, error <= 1e-2
 
 
 def foreseen(strategy: dict[str, Any]) -> list[dict[str, int]]:

@@ -38,6 +38,13 @@ def ddp_step(task: Task, compiles: bool) -> Callable[[], None]:
     return step
 
 
+def exact_gradients(task: Task) -> Any:
+    """DDP's, in f64."""
+    inputs = {n: x.double() if x.is_floating_point() else x for n, x in task.inputs.items()}
+    ddp_step(task._replace(network=task.network.double(), inputs=inputs), compiles=False)()
+    return gradients(task.network)[0]
+
+
 def turn(step: Callable[[], object]) -> float:
     graft.distributed.barrier()
     start = time.perf_counter()
@@ -78,12 +85,12 @@ def main() -> None:
         json.loads(model.with_suffix(".json").read_text())["parameters"],
     )
     ours = np.concatenate([(before[name] - after[name]).ravel() for name in names])
-    (theirs,) = gradients(eager.network)
-    print(
-        json.dumps(
-            {**times, "error": float(np.linalg.norm(ours - theirs) / np.linalg.norm(theirs))}
-        )
-    )
+    exact = exact_gradients(own_task(model.stem, torch.contiguous_format))
+    errors = [
+        float(np.linalg.norm(x - exact) / np.linalg.norm(exact))
+        for x in (ours, *gradients(eager.network))
+    ]
+    print(json.dumps({**times, "errors": errors}))
     torch.distributed.destroy_process_group()
 
 

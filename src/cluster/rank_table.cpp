@@ -23,7 +23,8 @@ void check_count(const JsonValue& holder, std::string_view key, size_t listed) {
 class Reader {
  public:
   std::vector<RankTable::Row> read(const JsonValue& table) {
-    if (const JsonValue status = table.at("status"); status.string() != "completed")
+    if (const JsonValue status = table.at("status");
+        lower_case(trimmed(status.string())) != "completed")
       throw bad_input("its status is '{}', and not 'completed'", status.string())
           .remedy("wait until the cluster has finished it");
     if (const std::optional<JsonValue> groups = table.find("group_list")) {

@@ -146,10 +146,10 @@ Runthrough::Runthrough(const Lap& lap, Graph& graph, Supply& weights, Values giv
               size_t i) { return i < count ? weights(i) : given.at(i - count); },
           lap.sizes) {
   if (pass == 0) return;
-  copy_.relabel = [pass, known = std::map<const Origin*, std::shared_ptr<const Origin>>()](
+  copy_.relabel = [pass, known = std::map<Origins::value_type, Origins::value_type>()](
                       Origins& origins) mutable {
     for (auto& origin : origins) {
-      auto& own = known[origin.get()];
+      auto& own = known[origin];
       if (!own)
         own = std::make_shared<const Origin>(
             Origin{origin->op, origin->name, origin->keeps_types, pass});
