@@ -48,8 +48,7 @@ class Launch final : public Command {
                         {"GRAFT_RUN_ID", sformat("{}-{}", getpid(), std::random_device()())},
                         {"PYTHONUNBUFFERED", "1"}};
     const Settings settings(options);
-    for (const auto& [name, value] : settings.chosen())
-      shared[OptionSpec{name}.variable()] = value;
+    for (const auto& [name, value] : settings.chosen()) shared[OptionSpec{name}.variable()] = value;
     std::vector<Variables> each(count_, shared);
     for (int64_t rank = 0; rank < count_; ++rank)
       each[rank]["RANK"] = each[rank]["LOCAL_RANK"] = std::to_string(rank);
