@@ -21,7 +21,8 @@ if(GLOO_LIBRARY AND GLOO_INCLUDE_DIR)
   set_source_files_properties(cluster/transport.cpp PROPERTIES COMPILE_DEFINITIONS GRAFT_HAS_GLOO)
 endif()
 # Its loops sum every gradient.
-set_source_files_properties(cluster/exchange.cpp PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(cluster/exchange.cpp PROPERTIES COMPILE_OPTIONS -O3
+                            SKIP_PRECOMPILE_HEADERS ON)
 if(GRAFT_SANITIZE)
   # Unoptimised, a file's time goes into parsing these. Other builds leave that to ccache.
   target_precompile_headers(graft_engine PRIVATE <algorithm> <cmath> <functional> <map> <set>
