@@ -41,8 +41,8 @@ struct CarriedOp : Carried {
 };
 
 OpTraits define_loop() {
-  OpTraits op = define<LoopOp>("loop", Op::Kind::composite, "number");
-  op.is_tailored = true;
+  OpTraits op = define_mark<LoopOp>("loop", "number");
+  op.is_mark = false;  // It is exported, and never decomposed.
   return op;
 }
 
