@@ -151,7 +151,7 @@ class Ranks {
       ++ended;
       if (end.si_status == 0 || failure_) continue;
       failure_ = blame(rank, end);
-      if (next_signal_ == 0) schedule(SIGTERM, time_to_notice);
+      schedule(SIGTERM, time_to_notice);
     }
     return ended == children_.size();
   }

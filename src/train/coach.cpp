@@ -257,7 +257,8 @@ std::vector<Tensor> Coach::run_forward(Runner Runners::*which, const NamedTensor
     const uint64_t checksum = mesh().cuts_model() ? checksum_of(arguments) : 0;
     std::ranges::copy(holdings_.tensors(), std::back_inserter(arguments));
     if (labels != nullptr) arguments.push_back(checked_labels(*labels));
-    runner.prepare(arguments);
+    // What fails to compile must do so before the ranks agree to go on.
+    if (mesh().is_divided()) runner.prepare(arguments);
     return checksum;
   };
   // A rank that has all the weights needs no others.

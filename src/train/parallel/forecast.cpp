@@ -90,7 +90,6 @@ int64_t memory_bytes(const Division& division, const Binding& step) {
 
 Json forecast(const Syllabus& syllabus, const Strategy& strategy,
               const std::shared_ptr<Compiler>& compiler, std::vector<Tensor> batch) {
-  check(strategy);
   const int64_t size = std::max<int64_t>(strategy.data, 1) * strategy.pipeline * strategy.tensor;
   const Mesh first(strategy, size, 0);
   const std::vector<Port>& ports = syllabus.network->inputs;

@@ -26,8 +26,7 @@ double cost_of(const Node& node) {
 
 /// Not `Node::hash`, which knows a large constant by its address.
 uint64_t fingerprint_of(const Graph& graph) {
-  const std::vector<int> uses = count_uses(graph);
-  std::vector<uint64_t> hashes(uses.size());
+  std::vector<uint64_t> hashes(graph.value_count());
   for (const Node& node : graph.nodes()) {
     const Tensor* constant = constant_of(node);
     uint64_t& hash = hashes[node.id] = constant != nullptr && constant->count() > small_count
