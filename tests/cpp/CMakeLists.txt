@@ -12,9 +12,10 @@ set_property(SOURCE vocabulary_test.cpp PROPERTY COMPILE_DEFINITIONS DOCS="${PRO
 add_dependencies(graft_tests ${GRAFT_PLUGINS})
 
 include(GoogleTest)
-# GCC 12's leak checker guesses where a plugin's thread-local storage lies, and may crash at exit.
+# GCC 12's sanitizers guess where a plugin's thread-local storage lies, and crash on a wrong guess.
+set(sanitizer $<IF:$<STREQUAL:${GRAFT_SANITIZE},thread>,TSAN,ASAN>)
 gtest_discover_tests(graft_tests DISCOVERY_MODE PRE_TEST
-                     PROPERTIES ENVIRONMENT ASAN_OPTIONS=intercept_tls_get_addr=0)
+                     PROPERTIES ENVIRONMENT ${sanitizer}_OPTIONS=intercept_tls_get_addr=0)
 
 # A device for the cpu plugin's kernels on other processors: lib/emulated.so.
 set(cpu ${PROJECT_SOURCE_DIR}/devices/cpu)
