@@ -9,6 +9,7 @@
 #   make bench-torch  compare the backend of torch.compile with Inductor
 #   make bench-train  compare the Trainer with PyTorch
 #   make bench-ranks  compare two ranks with PyTorch's DDP, and measure what four need
+#   make bench-generate  compare text generation with llama.cpp
 #   make lint      check formatting, lint and types
 #   make format    fix formatting
 
@@ -31,8 +32,8 @@ BEYOND_ZOO = $(if $(EXPORTED),build/models/beyond-zoo)
 FORMATTED = $$(grep -rL '[$$]' --include='*.c' src devices bench examples tests; \
                find include src devices python bench examples tests -name '*.cpp' -o -name '*.h')
 
-.PHONY: run build test test-all test-hub fashion bench bench-torch bench-train bench-ranks lint format \
-        configure packages test-packages lint-packages
+.PHONY: run build test test-all test-hub fashion bench bench-torch bench-train bench-ranks \
+        bench-generate lint format configure packages test-packages lint-packages
 .NOTPARALLEL:
 
 run: build .venv/has-demo
@@ -83,6 +84,9 @@ bench-train: .venv-export/has-export build .venv/has-test
 
 bench-ranks: .venv-export/has-export build .venv/has-test
 	@$(BIN)/python bench/ranks.py $(ARGS)
+
+bench-generate: build .venv/has-test
+	@$(BIN)/python bench/generation.py $(ARGS)
 
 lint: build lint-packages
 	@echo clang-format; clang-format --dry-run --Werror $(FORMATTED)

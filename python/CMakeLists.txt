@@ -5,7 +5,7 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARI
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(graft_python NB_SUPPRESS_WARNINGS arrays.cpp builder.cpp cluster.cpp function.cpp
-                    module.cpp trainer.cpp)
+                    generator.cpp module.cpp trainer.cpp)
 target_link_libraries(graft_python PRIVATE graft_engine)
 set_target_properties(graft_python PROPERTIES OUTPUT_NAME _native SUFFIX .so)
 

@@ -10,6 +10,7 @@
 #include "builder.h"
 #include "cluster.h"
 #include "function.h"
+#include "generator.h"
 #include "gil.h"
 #include "graft/graft.h"
 #include "trainer.h"
@@ -25,21 +26,27 @@ nb::object decoded(std::string_view text) {
 }
 
 void raise_as(const std::exception_ptr& thrown, void* error_type) {
-  auto raise = [&](std::string_view message) {
-    PyErr_SetObject(static_cast<PyObject*>(error_type), decoded(message).ptr());
+  const nb::handle type(static_cast<PyObject*>(error_type));
+  auto raise = [&](std::string_view message, bool is_failure) {
+    const nb::object error = type(decoded(message));
+    error.attr("_is_failure") = is_failure;
+    PyErr_SetObject(type.ptr(), error.ptr());
   };
   try {
     std::rethrow_exception(thrown);
   } catch (const std::bad_alloc&) {
-    raise("out of host memory");
+    raise("out of host memory", true);
+  } catch (const Error& error) {
+    raise(error.what(), error.kind() == Error::Kind::failure);
   } catch (const std::exception& error) {
-    raise(error.what());
+    raise(error.what(), true);
   }
 }
 
 void bind_error(nb::module_& module) {
   PyObject* type = PyErr_NewExceptionWithDoc(
       "graft.Error", "Any failure in graft: where, why, and what to try.", nullptr, nullptr);
+  nb::handle(type).attr("_is_failure") = false;
   module.attr("Error") = nb::handle(type);
   nb::register_exception_translator(raise_as, type);
 }
@@ -179,4 +186,5 @@ NB_MODULE(_native, module) {
   graft::bind_function(module);
   graft::bind_trainer(module);
   graft::bind_cluster(module);
+  graft::bind_generator(module);
 }

@@ -28,6 +28,8 @@ GK_INLINE vi32 cpu_add_pairs(vi32 total, vi32 a, vi32 b) {
   return total;
 }
 #define gk_add_pairs cpu_add_pairs
+#define gk_add_nibble_quads(total, a, b) \
+  ({ vi32 sums = total, products; __asm__("vpmaddubsw %3, %2, %1; vpaddw %1, %0, %0" : "+v"(sums), "=&v"(products) : "v"(a), "v"(b)); sums; })
 #define cpu_convert(V, instruction, x) \
   ({ V converted; __asm__(instruction " %1, %0" : "=x"(converted) : "x"(x)); converted; })
 #define gk_from_bf16(x) ((vf32)(cpu_convert(vu32, "vpmovzxwd", x) << 16))

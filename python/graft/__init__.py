@@ -5,6 +5,7 @@ from graft._eager.control import cond, while_loop
 from graft._eager.gradients import grad, value_and_grad
 from graft._eager.jit import jit
 from graft._eager.tensor import Tensor, from_dlpack, tensor
+from graft._generator import Generator
 from graft._native import Error
 from graft._session import Port, Session
 from graft._strategy import Strategy
@@ -13,6 +14,7 @@ from graft._trainer import Trainer
 __version__: str = _native.version
 __all__ = [
     "Error",
+    "Generator",
     "Port",
     "Session",
     "Strategy",

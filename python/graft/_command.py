@@ -7,4 +7,5 @@ from pathlib import Path
 
 def main() -> None:
     program = str(Path(__file__).parent / "bin" / "graft")
+    os.environ.setdefault("GRAFT_PYTHON", sys.executable)
     os.execv(program, [program, *sys.argv[1:]])

@@ -34,6 +34,7 @@ std::unique_ptr<Command> bench_command();
 std::unique_ptr<Command> explain_command();
 std::unique_ptr<Command> train_command();
 std::unique_ptr<Command> launch_command();
+std::unique_ptr<Command> generate_command();
 std::unique_ptr<Command> formats_command();
 std::unique_ptr<Command> conform_command();
 std::unique_ptr<Command> devices_command();

@@ -1,98 +1,81 @@
-#include "cli/generate.h"
+// `graft generate`: parses the flags, and hands over to Python, where the tokenizers and the chat
+// templates are.
+#include <unistd.h>
 
-#include <algorithm>
-#include <cmath>
-#include <cstdio>
+#include <cstring>
+#include <filesystem>
 
 #include "base/error.h"
-#include "base/hash.h"
-#include "cli/memory.h"
+#include "base/options.h"
+#include "cli/command.h"
 
 namespace graft {
 namespace {
 
-constexpr int64_t default_batch = 1;
-// The smallest image that survives the five halvings of a usual convolutional network.
-constexpr int64_t default_size = 32;
+namespace fs = std::filesystem;
 
-/// Chooses shapes so that axes with the same name have the same size.
-class ShapeChooser {
+/// With -c, Python would look for modules in the working folder first.
+constexpr const char* script = R"(import sys
+sys.path[:] = filter(None, sys.path)
+try:
+    from graft._text.command import main
+except ImportError as problem:
+    sys.exit(f"graft: generate needs graft's Python package, which {sys.executable} lacks: {problem}\n"
+             "  try: install it with pip, or name another Python in GRAFT_PYTHON")
+sys.exit(main(sys.argv[1:])))";
+
+/// A wheel's script sets the variable. A checkout's build knows the Python that it was made for.
+std::string find_python() {
+  if (const char* named = std::getenv("GRAFT_PYTHON"); named != nullptr && *named != 0)
+    return named;
+  std::error_code ignored;
+  return fs::exists(GRAFT_BUILD_PYTHON, ignored) ? GRAFT_BUILD_PYTHON : "python3";
+}
+
+class Generate final : public Command {
  public:
-  ShapeChooser(const std::vector<Port>& ports, const Shapes& shapes) : shapes_(shapes) {
-    for (const Port& port : ports) {
-      const auto known = shapes.find(port.name);
-      if (known == shapes.end() || known->second.size() != port.shape.size()) continue;
-      for (size_t i = 0; i < port.shape.size(); ++i)
-        if (!port.shape[i].name.empty()) sizes_.emplace(port.shape[i].name, known->second[i]);
-    }
+  std::vector<Flag> flags() override {
+    const auto flag = [&](const char* names, const char* value, const char* help) {
+      return Flag{names, value, help, &given_[names]};
+    };
+    return {
+        flag("MODEL", "FOLDER", "A Hugging Face folder, or a name on the hub"),
+        flag("PROMPT", "TEXT", "What to answer or to continue; - reads standard input"),
+        flag("--system", "TEXT", "A system message for the chat template"),
+        {"--raw", "", "Continue the prompt as it is, without the chat template", &is_raw_},
+        flag("--max-new-tokens", "N", "Stop after so many; 512 by default"),
+        flag("--temperature", "T", "Sample at this temperature, instead of taking the likeliest"),
+        flag("--top-k", "K", "Sample from the K likeliest tokens"),
+        flag("--top-p", "P", "Sample from the likeliest tokens that add up to P"),
+        flag("--seed", "N", "Of the sampling; 0 by default"),
+        flag("--weights", "TYPE", "Round the weights to int8 or int4"),
+        flag("--cache-dtype", "TYPE", "f32 or f16"),
+        flag("--cache-tokens", "N", "The size of the cache")};
   }
 
-  Ints shape_of(const Port& port) {
-    if (const auto known = shapes_.find(port.name); known != shapes_.end()) return known->second;
-    if (!port.ranked)
-      throw bad_input("the model does not give its shape")
-          .remedy(sformat("--shape {}=1x128, with the sizes that it needs", port.name));
-    Ints shape;
-    for (const Port::Axis& axis : port.shape)
-      shape.push_back(size_of(axis, shape.empty() ? default_batch : default_size));
-    return shape;
+  void run(const Options& options) override {
+    // Names and values alternate. Unlike JSON, arguments carry any bytes.
+    std::vector<std::string> words = {find_python(), "-c", script};
+    if (is_raw_) given_["--raw"] = "true";
+    for (const auto& [name, value] : given_)
+      if (!value.empty()) words.insert(words.end(), {name, value});
+    const Settings settings(options);
+    for (const auto& [name, value] : settings.chosen()) words.insert(words.end(), {name, value});
+    std::vector<char*> arguments;
+    for (std::string& word : words) arguments.push_back(word.data());
+    arguments.push_back(nullptr);
+    execvp(arguments[0], arguments.data());
+    throw failure("generate needs Python, but cannot run '{}': {}", words[0], std::strerror(errno))
+        .remedy("name one that has graft's package in GRAFT_PYTHON");
   }
-
-  bool used_defaults() const { return used_defaults_; }
 
  private:
-  int64_t size_of(const Port::Axis& axis, int64_t fallback) {
-    if (axis.size >= 0) return axis.size;
-    if (const auto known = sizes_.find(axis.name); known != sizes_.end()) return known->second;
-    used_defaults_ = true;
-    if (!axis.name.empty()) sizes_[axis.name] = fallback;
-    return fallback;
-  }
-
-  const Shapes& shapes_;
-  std::map<std::string, int64_t> sizes_;
-  bool used_defaults_ = false;
+  std::map<std::string, std::string> given_;
+  bool is_raw_ = false;
 };
-
-/// Floats lie in [-1, 1). Anything else is 0 or 1, which suits both masks and embedding tables.
-void fill(const Tensor& tensor, uint64_t key) {
-  constexpr int64_t batch = 4096;
-  const DType dtype = tensor.dtype();
-  std::vector<double> numbers;
-  for (int64_t start = 0; start < tensor.count(); start += batch) {
-    numbers.clear();
-    for (int64_t i = start; i < std::min(start + batch, tensor.count()); ++i) {
-      const double unit = static_cast<double>(hash_mix(hash_mix(key, i), 0) >> 40) * 0x1p-24;
-      numbers.push_back(is_float(dtype) ? 2 * unit - 1 : std::round(unit));
-    }
-    assign(carve(tensor, start * element_bytes(dtype), dtype, {std::ssize(numbers)}), numbers);
-  }
-}
 
 }  // namespace
 
-void generate_missing(std::map<std::string, Tensor>& inputs, const std::vector<Port>& ports,
-                      const Shapes& shapes, int64_t seed) {
-  ShapeChooser chooser(ports, shapes);
-  std::vector<std::string> made;
-  for (const Port& port : ports) {
-    if (inputs.contains(port.name)) continue;
-    try {
-      const Tensor tensor = allocate_if_it_fits(port.dtype, chooser.shape_of(port));
-      fill(tensor, hash_mix(hash_bytes(port.name), seed));
-      inputs[port.name] = tensor;
-      made.push_back(sformat("{} {}", port.name, describe(tensor)));
-    } catch (const Error& error) {
-      throw error.at(sformat("generating the input '{}'", port.name));
-    }
-  }
-  if (made.empty()) return;
-  std::string note = sformat("graft: generated from seed {}: {}\n", seed, join(made));
-  if (chooser.used_defaults())
-    note +=
-        sformat("  varying sizes default to {} on the first axis and {} on others; see --shape\n",
-                default_batch, default_size);
-  std::fputs(note.c_str(), stderr);
-}
+std::unique_ptr<Command> generate_command() { return std::make_unique<Generate>(); }
 
 }  // namespace graft

@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
-#include "cli/generate.h"
+#include "cli/made_up.h"
 #include "cli/npy.h"
 #include "cli/npz.h"
 

@@ -24,6 +24,7 @@ const Entry commands[] = {
     {"train", "Train or fine-tune an ONNX model", train_command},
     {"launch", "Run a command as each rank of a job: graft launch -n N [--] COMMAND ...",
      launch_command},
+    {"generate", "Generate text with a language model", generate_command},
     {"formats", "List the types and layouts that an AKG kernel can take", formats_command},
     {"conform", "Test a device against the reference", conform_command},
     {"devices", "List the devices", devices_command},

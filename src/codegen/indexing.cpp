@@ -18,7 +18,7 @@ bool is_anchor(const Node& node) {
 }
 
 bool owns_its_results(const Node& anchor) {
-  return anchor.is(Op::Kind::serial) || anchor.types.size() > 1;
+  return anchor.is(Op::Kind::serial) || anchor.op->is_update || anchor.types.size() > 1;
 }
 
 bool is_view(const Node& node) {

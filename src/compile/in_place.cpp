@@ -51,6 +51,23 @@ std::vector<bool> find_early(const Graph& graph, const Fusion& fusion) {
   return is_early;
 }
 
+/// An update of a cache cannot wait for the verdict, which is computed from it.
+void update_in_place(const std::map<int, Value>& olds, const std::multiset<int>& given_out,
+                     Fusion& fusion) {
+  std::multiset<int> readings;
+  for (const Group& group : fusion.groups)
+    for (const Value x : group.region.inputs) readings.insert(fusion.owner(x).id());
+  for (auto& [region, provider] : fusion.groups) {
+    const Node& node = *region.anchor;
+    const auto found = olds.find(node.id);
+    if (!node.op->is_update || !provider->fuses() || found == olds.end()) continue;
+    const Value old = found->second;
+    if (node.operands[0] == old && node.type() == old.type() && readings.count(old.id()) == 1 &&
+        given_out.count(node.id) == 1 && !given_out.contains(old.id()))
+      region.in_place.emplace_back(node, old);
+  }
+}
+
 }  // namespace
 
 void overwrite_in_place(const Graph& graph, Fusion& fusion) {
@@ -91,6 +108,7 @@ void overwrite_in_place(const Graph& graph, Fusion& fusion) {
     });
   std::ranges::move(late, std::back_inserter(early));
   fusion.groups = std::move(early);
+  update_in_place(olds, given_out, fusion);
 }
 
 }  // namespace graft

@@ -86,7 +86,8 @@ struct Program {
   Graph graph;
   std::vector<Slot> slots;
   std::vector<Step> steps;
-  /// The steps before this one overwrite no input, and give all outputs that overwrite none.
+  /// The steps before this one overwrite no input, unless by an op that `is_update`, and give all
+  /// outputs that overwrite none.
   size_t commitment = 0;
   bool has_collectives = false;
   std::vector<Passage> arrivals, departures;  ///< By port.

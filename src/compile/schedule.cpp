@@ -28,8 +28,9 @@ class Scheduler {
   void run(std::vector<Step> kernels) {
     const int on_host = clear_statuses(kernels, Space::host);
     const int on_device = clear_statuses(kernels, Space::device);
-    const auto late = std::ranges::find_if(
-        kernels, [](const Step& step) { return !step.region.in_place.empty(); });
+    const auto late = std::ranges::find_if(kernels, [](const Step& step) {
+      return !step.region.in_place.empty() && !step.region.anchor->op->is_update;
+    });
     const auto add = [&](std::span<Step> steps, bool overwrites) {
       for (Step& step : steps) add_kernel(std::move(step));
       for (size_t port = 0; port < program_.departures.size(); ++port)

@@ -33,7 +33,7 @@ std::unique_ptr<Model> load(std::shared_ptr<const FileBytes> file,
   const bool is_kernel = name.ends_with(".info") ||
                          (!name.ends_with(".onnx") && akg::looks_like_kernel(file->bytes()));
   try {
-    refuse_mistaken_file(file->bytes(), is_kernel ? "AKG kernel" : "ONNX model");
+    refuse_mistaken_file(file->bytes(), is_kernel ? "an AKG kernel" : "an ONNX model");
     std::unique_ptr<Model> model =
         is_kernel ? akg::load(file->bytes())
                   : std::make_unique<onnx::OnnxModel>(onnx::decode(file->bytes()), file, path);
@@ -50,8 +50,7 @@ void refuse_mistaken_file(std::string_view bytes, std::string_view wanted) {
   if (bytes.empty()) throw bad_input("it is empty").remedy("download or export it again");
   for (const Mistake& mistake : mistakes)
     if (bytes.starts_with(mistake.signature))
-      throw bad_input("it is {}, not an {}", mistake.what, wanted)
-          .remedy(std::string(mistake.remedy));
+      throw bad_input("it is {}, not {}", mistake.what, wanted).remedy(std::string(mistake.remedy));
 }
 
 std::unique_ptr<Model> load_model(const std::string& path) {

@@ -29,7 +29,7 @@ class Model {
   std::vector<Port> inputs, outputs;
 };
 
-/// Throws for the files that users often take for the `wanted` kind.
+/// Throws for the files that users often take for the `wanted` kind: "an ONNX model".
 void refuse_mistaken_file(std::string_view bytes, std::string_view wanted);
 
 /// Both refuse a malformed model, and list every op that cannot be translated.

@@ -71,6 +71,18 @@ struct OpTraits {
   bool is_tailored = false;
   /// Whether it only tells differentiation something, and is decomposed before it is compiled.
   bool is_mark = false;
+  /// The operands that it reads in whichever float type they are stored. They are too large to be
+  /// converted, as a cache is.
+  std::vector<size_t> stored_operands;
+  /// Whether its result is its first operand with a few elements changed. Its kernel then spares
+  /// itself the copy if both lie at one address.
+  bool is_update = false;
+
+  bool reads_as_stored(size_t operand) const {
+    for (const size_t each : stored_operands)
+      if (each == operand) return true;
+    return false;
+  }
 };
 
 /// Constructing one makes it known to `find_op`. Ops are compared by address.

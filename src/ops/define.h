@@ -105,9 +105,16 @@ OpTraits define(std::string_view name, Op::Kind kind, Names... attributes) {
 }
 
 template <class T, class... Names>
+OpTraits define_tailored(std::string_view name, Op::Kind kind, Names... attributes) {
+  OpTraits op = define<T>(name, kind, attributes...);
+  op.is_tailored = true;
+  return op;
+}
+
+template <class T, class... Names>
 OpTraits define_mark(std::string_view name, Names... attributes) {
-  OpTraits op = define<T>(name, Op::Kind::composite, attributes...);
-  op.is_tailored = op.is_mark = true;
+  OpTraits op = define_tailored<T>(name, Op::Kind::composite, attributes...);
+  op.is_mark = true;
   return op;
 }
 

@@ -21,7 +21,7 @@ void check_axes(std::string_view what, const Type& x, int rank, std::string_view
 void check_cache(Symbols& symbols, const Type& cache, const Type& tokens) {
   check_axes("tokens", tokens, 3, "[tokens, heads, size]");
   check_axes("cache", cache, 4, "[blocks, rows, heads, size]");
-  check::same_dtype(cache, tokens);
+  if (!is_float(cache.dtype) || !is_float(tokens.dtype)) check::same_dtype(cache, tokens);
   if (!symbols.equal(cache.dim(3), tokens.dim(2)))
     throw bad_input("the heads of the tokens {} and of the cache {} differ in size", tokens, cache);
 }
@@ -61,7 +61,8 @@ struct PagedAttentionOp : PagedAttention {
     const Value blocks = select(less(starts, length), tables, 0);
     const Value live = reshape(less(iota(graph, positions), length), {tokens, 1, 1, positions});
     auto sequences = [&](Value cache) {
-      return swap_axes(reshape(take(cache, blocks, 0), {tokens, positions, heads, size}), 1, 2);
+      const Value taken = cast(take(cache, blocks, 0), q.dtype());
+      return swap_axes(reshape(taken, {tokens, positions, heads, size}), 1, 2);
     };
     if (known_scalar(bias) == 0) {
       bias = scalar_like(q, 0);
@@ -96,7 +97,8 @@ struct PagedWriteOp : PagedWrite {
     const Value token = iota(graph, rows.dim(0)), skipped = less(slots, 0);
     const Value last = max(select(skipped, -1, token), {0});
     const Value source = select(skipped, maximum(last, 0), token);
-    const Value written = select(less(last, 0), slice(flat, 0, 0, 1), take(rows, source, 0));
+    const Value written =
+        select(less(last, 0), slice(flat, 0, 0, 1), cast(take(rows, source, 0), cache.dtype()));
     const Value targets = unsqueeze(maximum(take(slots, source, 0), 0), {1, 2});
     return reshape(scatter(flat, targets, written, 0), cache.shape());
   }
@@ -104,9 +106,18 @@ struct PagedWriteOp : PagedWrite {
 
 }  // namespace
 
-const Op PagedAttention::op =
-    define<PagedAttentionOp>("paged_attention", Op::Kind::composite, "scale");
-const Op PagedWrite::op = define<PagedWriteOp>("paged_write", Op::Kind::composite);
+const Op PagedAttention::op = [] {
+  OpTraits op = define<PagedAttentionOp>("paged_attention", Op::Kind::composite, "scale");
+  op.stored_operands = {1, 2};
+  return op;
+}();
+
+const Op PagedWrite::op = [] {
+  OpTraits op = define<PagedWriteOp>("paged_write", Op::Kind::composite);
+  op.stored_operands = {0};
+  op.is_update = true;
+  return op;
+}();
 
 Value paged_attention(Value q, Value keys, Value values, Value tables, Value lengths, Value bias,
                       double scale) {

@@ -1,5 +1,5 @@
 // Attention over a cache that is kept in blocks. A cache is [blocks, B, heads, D], and its *slot*
-// `s` is row `s % B` of block `s / B`.
+// `s` is row `s % B` of block `s / B`. It may have another float type than the tokens.
 #pragma once
 
 #include "ops/apply.h"

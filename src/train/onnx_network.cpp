@@ -72,7 +72,7 @@ class OnnxNetwork : public Network {
   OnnxNetwork(std::shared_ptr<const FileBytes> file, const std::optional<std::string>& path,
               const Training& training)
       : file_(std::move(file)) {
-    refuse_mistaken_file(file_->bytes(), "ONNX model");
+    refuse_mistaken_file(file_->bytes(), "an ONNX model");
     onnx::ModelProto proto = onnx::decode(file_->bytes());
     if (!proto.graph.outputs.empty() && (!training.output.empty() || training.head != 0))
       end_anew(proto.graph, path, training);

@@ -23,7 +23,8 @@ Graph widen_halves(const Graph& graph, const std::function<bool(const Node&)>& s
     const bool stays_narrow = is_widening(node) || node.is(Op::Kind::collective) || spared(node);
     for (size_t i = 0; i < operands.size(); ++i)
       if (const DType given = node.operands[i].dtype(); is_half(given))
-        operands[i] = cast(operands[i], stays_narrow ? given : DType::f32);
+        operands[i] =
+            cast(operands[i], stays_narrow || node.op->reads_as_stored(i) ? given : DType::f32);
     return apply_op(pass.graph(), *node.op, std::move(operands), node.attrs);
   };
   return pass.run(

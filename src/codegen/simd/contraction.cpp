@@ -166,7 +166,7 @@ Tiling choose_tiling(const Product& p, int64_t width, const Factors& factors,
     t.heights = {t.rows};
     if (p.rows.constant() % t.rows != 0) t.heights.push_back(p.rows.constant() % t.rows);
   } else {
-    for (int64_t height = t.rows; height > 0; height /= 2) t.heights.push_back(height);
+    t.heights = halvings(t.rows);
   }
 
   // A stage and the next one stay in the cache, beside the rows.
@@ -188,14 +188,6 @@ Tiling choose_tiling(const Product& p, int64_t width, const Factors& factors,
                   ? ceil_div(stored_bytes, cache_line * std::max<int64_t>(tiles.constant(), 1))
                   : 1;
   return t;
-}
-
-std::string pick_tile(const Ints& heights) {
-  std::string code;
-  for (const int64_t height : heights)
-    code += height == heights.back() ? sformat("TILE({});", height)
-                                     : sformat("if (end - top >= {0}) TILE({0});\nelse ", height);
-  return code;
 }
 
 /// Where the rows of the left operand are. A tap moves them all by one shift, so a tile that stays

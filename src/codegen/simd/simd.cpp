@@ -14,7 +14,8 @@ const Anchor* anchor_for(const Node& node) {
   for (const Anchor* anchor :
        {&attention_anchor, &winograd_anchor, &depthwise_anchor, &contraction_anchor,
         &recurrent_anchor, &scan_anchor, &sort_anchor, &scatter_anchor, &suppress_anchor,
-        &attention_gradient_anchor, &weight_gradient_anchor, &loops_anchor})
+        &attention_gradient_anchor, &weight_gradient_anchor, &paged_attention_anchor,
+        &paged_write_anchor, &block_matmul_anchor, &loops_anchor})
     if (anchor->takes(node)) return anchor;
   return nullptr;
 }

@@ -44,4 +44,18 @@ int64_t tile_rows(int64_t vectors, DType dtype, const Target& target) {
   return std::clamp<int64_t>((target.registers / bulk(dtype) - vectors - 1) / vectors, 1, most);
 }
 
+Ints halvings(int64_t height) {
+  Ints heights;
+  for (; height > 0; height /= 2) heights.push_back(height);
+  return heights;
+}
+
+std::string pick_tile(const Ints& heights) {
+  std::string code;
+  for (const int64_t height : heights)
+    code += height == heights.back() ? sformat("TILE({});", height)
+                                     : sformat("if (end - top >= {0}) TILE({0});\nelse ", height);
+  return code;
+}
+
 }  // namespace graft::simd

@@ -17,5 +17,9 @@ int64_t panel_width(const Size& columns, bool grouped, DType dtype, const Target
 int64_t shared_panel_width(const Size& columns, DType dtype, const Target& target);
 /// The most rows that a tile of so many vectors can have.
 int64_t tile_rows(int64_t vectors, DType dtype, const Target& target);
+/// Heights from which any number of rows can be made up, tallest first.
+Ints halvings(int64_t height);
+/// The statement that runs `TILE(n)` for the tallest of them that fits between `top` and `end`.
+std::string pick_tile(const Ints& heights);
 
 }  // namespace graft::simd

@@ -14,12 +14,17 @@ namespace {
 /// A mask may well hold the least f32.
 bool is_mask(const Node& node, size_t operand) { return node.is(Attention::op) && operand == 3; }
 
+/// Whether the plan chooses its type.
+bool takes_part(const Node& node, size_t operand) {
+  return is_float(node.operands[operand].dtype()) && !node.op->reads_as_stored(operand);
+}
+
 bool moves(const Node& node) { return node.is(Op::Kind::movement) || node.is(Op::Kind::gather); }
 
 /// An op has one type for all of its floats. If the plan has several, it is f32.
 DType working_type(const Node& node, const Plan& plan) {
   for (size_t i = 0; i < plan.operands.size(); ++i)
-    if (is_float(plan.operands[i]) && plan.operands[i] != plan.result && !is_mask(node, i))
+    if (takes_part(node, i) && plan.operands[i] != plan.result && !is_mask(node, i))
       return DType::f32;
   return accumulates(node) && is_half(plan.result) ? DType::f32 : plan.result;
 }
@@ -30,9 +35,9 @@ Plan plan_for(const Node& node, DType result, Choose dtype_of) {
   Plan plan{.result = result};
   for (size_t i = 0, floats = 0; i < node.operands.size(); ++i) {
     const DType dtype = node.operands[i].dtype();
-    plan.operands.push_back(!is_float(dtype)   ? dtype
-                            : is_mask(node, i) ? DType::f32
-                                               : dtype_of(i, floats++));
+    plan.operands.push_back(!takes_part(node, i) ? dtype
+                            : is_mask(node, i)   ? DType::f32
+                                                 : dtype_of(i, floats++));
   }
   return plan;
 }
@@ -58,7 +63,7 @@ std::pair<const Op*, Types> carried_out(const Node& node, const Plan& plan) {
   Types types;
   for (size_t i = 0; i < plan.operands.size(); ++i) {
     const DType dtype = plan.operands[i];
-    const bool is_kept = !is_float(dtype) || (is_mask(node, i) && dtype == DType::f32);
+    const bool is_kept = !takes_part(node, i) || (is_mask(node, i) && dtype == DType::f32);
     types.push_back({is_kept ? dtype : working, node.operands[i].shape()});
   }
   return {widens ? widening_form(*node.op) : node.op, types};
@@ -105,7 +110,7 @@ bool Planner::concerns(const Node& node) {
     return x.dtype() == DType::f64 && !fit(DType::f32).holds(x);
   };
   return known_[node.id] == Known::at_run_time && !node.is(op::bitcast) &&
-         !node.is(Op::Kind::collective) &&
+         !node.is(Op::Kind::collective) && !node.op->is_update &&
          (node.origins.empty() || !std::ranges::all_of(node.origins, &Origin::keeps_types)) &&
          std::ranges::any_of(node.operands, [&](Value x) { return is_wide(x.dtype()); }) &&
          (is_product(node) || is_data(node) || std::ranges::any_of(node.operands, is_data)) &&
@@ -205,7 +210,9 @@ std::string Planner::misfit(const Node& node, const Ruling& ruling, const Plan& 
   const bool is_vouched = ruling.by != nullptr && ruling.list == List::allow;
   for (size_t i = 0; i < node.operands.size(); ++i) {
     const Value operand = node.operands[i];
-    if (!is_half(plan.operands[i]) || (is_vouched && is_data_[operand.id()])) continue;
+    if (!takes_part(node, i) || !is_half(plan.operands[i]) ||
+        (is_vouched && is_data_[operand.id()]))
+      continue;
     if (std::string why = fit(half_).objection(node, operand); !why.empty()) return why;
   }
   const bool is_rounded = is_half(plan.result) && is_float(node.type().dtype);

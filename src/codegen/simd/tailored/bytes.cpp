@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "codegen/simd/tailored/define.h"
+#include "ops/define.h"
 #include "ops/elementwise.h"
 #include "ops/movement.h"
 

@@ -4,8 +4,8 @@
 #include <numeric>
 
 #include "codegen/indexing.h"
-#include "codegen/simd/tailored/define.h"
 #include "ops/check.h"
+#include "ops/define.h"
 #include "ops/elementwise.h"
 #include "ops/movement.h"
 

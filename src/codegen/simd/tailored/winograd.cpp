@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "codegen/simd/tailored/define.h"
 #include "ops/check.h"
+#include "ops/define.h"
 #include "ops/movement.h"
 
 namespace graft::simd {

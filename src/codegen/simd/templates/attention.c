@@ -29,9 +29,6 @@ typedef struct {
 } Memory;
 _Static_assert(sizeof(Memory) <= $scratch_bytes, "the scratch is too small");
 
-// A mask of -100 would leave subnormal weights, and those take a hundred cycles to multiply.
-GK_INLINE vf32 weight_of(vf32 x) { return (vf32)((vi32)gk_exp_near(gk_select(x < -87.0f, (vf32){0}, x)) & ~(x < -87.0f)); }
-
 GK_INLINE vf32 load(const T* row, i64 size, i64 at) { return WIDENED(gk_load_$T(row + at, gk_least(LANES, size - at))); }
 
 // to[r] = to[r] * decay + the sum over k of left[r, k] * right[k]. A null decay is 0.
@@ -93,19 +90,13 @@ GK_INLINE void attend($parameters, i64 head, i64 top, i64 first, i64 end, Memory
   multiply(end - from, scores, 0, memory->keys[from - first], DEEP, 1, block->asked, DEPTH);
   EACH_VECTOR peak[v] = block->highest[v];
   for (i64 i = 0; i < end - from; ++i) EACH_VECTOR peak[v] = gk_larger(scores[i][v] = MASKED(from + i, scores[i][v]), peak[v]);
-  for (i64 i = 0; i < end - from; ++i) EACH_VECTOR added[v] += scores[i][v] = weight_of(scores[i][v] - peak[v]);
+  for (i64 i = 0; i < end - from; ++i) EACH_VECTOR added[v] += scores[i][v] = gk_weight_of(scores[i][v] - peak[v]);
   EACH_VECTOR {
-    decay[v] = weight_of(block->highest[v] - peak[v]);
+    decay[v] = gk_weight_of(block->highest[v] - peak[v]);
     block->total[v] = block->total[v] * decay[v] + added[v];
     block->highest[v] = peak[v];
   }
   multiply(WIDTH, block->sums, decay, memory->values[from - first], 1, WIDE, scores, end - from);
-}
-
-GK_INLINE f32 sum_of_lanes(vf32 x) {
-  f32 sum = 0;
-  for (int l = 0; l < LANES; ++l) sum += x[l];
-  return sum;
 }
 
 // A task is some blocks of the queries of one head.
@@ -148,7 +139,7 @@ GK_INLINE void run($parameters) {
       }
       key_squares += squares;
     }
-    const f32 bound = $may_skip ? __builtin_fabsf($scale) * gk_sqrt_f32(gk_splat(f32, sum_of_lanes(asked_squares) * sum_of_lanes(key_squares)))[0] : 0;
+    const f32 bound = $may_skip ? __builtin_fabsf($scale) * gk_sqrt_f32(gk_splat(f32, gk_sum_of_lanes(asked_squares) * gk_sum_of_lanes(key_squares)))[0] : 0;
     for (i64 top = begin; top < end; top += QUERIES) attend($arguments, head, top, first, last, memory, BLOCK_OF(top), bound);
   }
 

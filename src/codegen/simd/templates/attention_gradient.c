@@ -24,7 +24,6 @@ _Static_assert(sizeof(Memory) <= $scratch_bytes, "the scratch is too small");
 
 #define EACH_VECTOR GK_UNROLL for (int v = 0; v < VECTORS; ++v)
 GK_INLINE int lanes_of(i64 at, i64 end) { return at >= end ? 0 : gk_least(LANES, end - at); }
-GK_INLINE vf32 weight_of(vf32 x) { return (vf32)((vi32)gk_exp_near(gk_select(x < -87.0f, (vf32){0}, x)) & ~(x < -87.0f)); }
 
 // The first `columns` of to[r] become the sum over k of left[r, k] * right[k], or have it added.
 GK_INLINE void tile(const int rows, f32* to, i64 to_stride, i64 columns, int adds, const f32* left, i64 row_stride, i64 k_stride,
@@ -96,8 +95,8 @@ GK_INLINE void run($parameters) {
           EACH_VECTOR peak[v] = highest[v];
           for (i64 i = 0; i < keys; ++i)
             EACH_VECTOR if (v * LANES < count) peak[v] = gk_larger(weights[i][v] = masked($arguments, head, top + v * LANES, first + i, weights[i][v]), peak[v]);
-          for (i64 i = 0; i < keys; ++i) EACH_VECTOR added[v] += weights[i][v] = weight_of(weights[i][v] - peak[v]);
-          if (pass == 0) EACH_VECTOR total[v] = total[v] * weight_of(highest[v] - peak[v]) + added[v], highest[v] = peak[v];
+          for (i64 i = 0; i < keys; ++i) EACH_VECTOR added[v] += weights[i][v] = gk_weight_of(weights[i][v] - peak[v]);
+          if (pass == 0) EACH_VECTOR total[v] = total[v] * gk_weight_of(highest[v] - peak[v]) + added[v], highest[v] = peak[v];
           if (pass == 0) continue;
         }
 

@@ -129,6 +129,21 @@ GK_MEMORY(u8) GK_MEMORY(u16) GK_MEMORY(u32) GK_MEMORY(u64) GK_MEMORY(f64)
 // gk_add_quads(total, a, b) does the same for four u8 in `a` and four i8 in `b`. It is used only if the
 // device defines it. So is gk_add_bf16_pairs, which adds the products of two bf16 to a total of f32.
 
+// Each lane of `a` holds four numbers below 16, and of `b` four i8. Adds their products, two by two,
+// to the two i16 in the lane of `total`.
+#ifndef gk_add_nibble_quads
+GK_INLINE vi32 gk_add_nibble_quads(vi32 total, vi32 a, vi32 b) {
+  typedef i16 Halves __attribute__((vector_size(sizeof(vi32))));
+  return (vi32)((Halves)total + ((Halves)a & 15) * ((Halves)b << 8 >> 8) + ((Halves)a >> 8) * ((Halves)b >> 8));
+}
+#endif
+
+GK_INLINE f32 gk_sum_of_lanes(vf32 x) {
+  f32 sum = 0;
+  for (int l = 0; l < LANES; ++l) sum += x[l];
+  return sum;
+}
+
 #ifdef __clang__
 #define gk_shuffle(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
 #else
@@ -244,6 +259,10 @@ GK_INLINE vf32 gk_exp_f32(vf32 x) {
   return (vf32)((vi32)gk_exp_near((vf32)((vi32)gk_select(x > 89.0f, gk_splat(f32, 89), x) & matters)) & matters);
 }
 #endif
+
+// The exponential in a softmax. A mask of -100 would leave subnormal weights, and those take a
+// hundred cycles to multiply.
+GK_INLINE vf32 gk_weight_of(vf32 x) { return (vf32)((vi32)gk_exp_near(gk_select(x < -87.0f, (vf32){0}, x)) & ~(x < -87.0f)); }
 
 // An odd function that is `curve` up to `limit`, and never exceeds 1.
 GK_INLINE vf32 gk_saturated(vf32 x, vf32 curve, f32 limit) {

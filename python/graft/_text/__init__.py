@@ -1,0 +1,1 @@
+"""Text in and out of a `Generator`: what `graft generate` runs."""
