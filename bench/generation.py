@@ -17,13 +17,13 @@ from functools import partial
 from pathlib import Path
 from pydoc_data.topics import topics
 
-import huggingface_hub as hub
 import numpy as np
 from tokenizers import Tokenizer
 
 import graft
 from cases import cpu_has_bf16
 from compare import assignment, positive
+from graft._text.folder import find_folder
 from latency import alternate, wait_until_idle
 from llama_cpp_peer import LlamaCpp, find_programs, shown
 from machine import cpu_name
@@ -47,17 +47,6 @@ WIDTHS = {
     "8": Width("int8", ("Q8_0",)),
     "4": Width("int4", ("Q4_0",)),
 }
-
-
-def find_model(name: str) -> Path:
-    if Path(name).is_dir():
-        return Path(name)
-    try:
-        files = ["*.json", "model*.safetensors"]
-        return Path(hub.snapshot_download(name, allow_patterns=files, ignore_patterns="*/*"))
-    except Exception as error:  # The hub's client lets through whatever its transport raises.
-        reason = str(error).partition("\n")[0]
-        raise ValueError(f"'{name}' is no folder, and cannot be downloaded: {reason}") from error
 
 
 def read_windows(model: Path, file: Path | None, count: int) -> list[list[int]]:
@@ -194,7 +183,7 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> int:
     arguments = parse_arguments()
     try:
-        model = find_model(arguments.model)
+        model = find_folder(arguments.model)
         windows = []
         if arguments.perplexity:
             windows = read_windows(model, arguments.text, arguments.windows)

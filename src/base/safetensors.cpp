@@ -26,8 +26,10 @@ Tensor read_tensor(const JsonValue& entry, std::string_view data,
   const std::vector<JsonValue> ends = entry.at("data_offsets").items();
   if (ends.size() != 2) throw entry.at("data_offsets").mistaken_for("two offsets");
   const int64_t start = ends[0].integer(), end = ends[1].integer();
-  if (start < 0 || end < start || end > std::ssize(data) ||
-      Wide{count_of(shape)} * element_bytes(*dtype) != end - start)
+  // In floating point, where no shape overflows.
+  auto bytes = static_cast<double>(element_bytes(*dtype));
+  for (const int64_t size : shape) bytes *= static_cast<double>(size);
+  if (start < 0 || end < start || end > std::ssize(data) || bytes != static_cast<double>(end - start))
     throw bad_input("it is truncated or damaged: '{}' does not fit its bytes", entry.key());
   return {*dtype, shape, data.data() + start, file};
 }

@@ -13,6 +13,7 @@ struct Island {
   std::vector<const Node*> nodes;
   std::map<int, Value> crossing;  ///< What must be copied in or out, by value id.
   bool borders_host = false;
+  bool holds_cache = false;  ///< One that stays on the device from run to run.
 };
 
 class Archipelago {
@@ -34,9 +35,12 @@ class Archipelago {
           island.borders_host |= placed.choices[operand.id()] != nullptr;
         }
     }
-    for (const Output& output : placed.graph.outputs)
-      if (is_on_device(output.value))
-        islands[leader(output.value.node())].crossing[output.value.id()] = output.value;
+    for (const Output& output : placed.graph.outputs) {
+      if (!is_on_device(output.value)) continue;
+      Island& island = islands[leader(output.value.node())];
+      island.crossing[output.value.id()] = output.value;
+      island.holds_cache |= output.overwrites && output.value->op->is_update;
+    }
   }
 
   std::map<int, Island> islands;
@@ -68,7 +72,7 @@ std::vector<Exile> find_small_islands(const Placed& placed, const Placer& placer
 
   std::vector<Exile> exiles;
   for (const auto& [leader, island] : Archipelago(placed).islands) {
-    if (!island.borders_host) continue;
+    if (!island.borders_host || island.holds_cache) continue;
     double gain = 0;
     for (const Node* node : island.nodes)
       gain += seconds_for(*node, host) - seconds_for(*node, device);

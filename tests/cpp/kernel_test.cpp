@@ -7,12 +7,14 @@
 #include "ir/text.h"
 #include "ops/activation.h"
 #include "ops/attention.h"
+#include "ops/blockwise.h"
 #include "ops/contraction.h"
 #include "ops/conv_gradient.h"
 #include "ops/conv_transpose.h"
 #include "ops/gather.h"
 #include "ops/movement.h"
 #include "ops/norm.h"
+#include "ops/paged.h"
 #include "ops/pool.h"
 #include "ops/random.h"
 #include "ops/recurrent.h"
@@ -300,6 +302,29 @@ TEST_P(Kernels, NarrowWeightsStayNarrow) {
   check({y});
 }
 
+TEST_P(Kernels, ProductsInBlocks) {
+  for (const int64_t bits : {8, 4}) {
+    // With 127 in each block, the rows round to themselves on every device.
+    const Value x = round(input({varying(13), 70}));
+    const Value rows = select(equal(iota(x.graph(), 70) & 31, 0), scalar_like(x, -127), x * 63);
+    check({relu(block_matmul(rows, {weights({45, 70}), weights({30, 70}, DType::bf16)}, bits))});
+  }
+}
+
+TEST_P(Kernels, ARowOfAProductDoesNotDependOnTheOthers) {
+  for (const DType dtype : {DType::f32, DType::bf16}) {
+    const Value x = input({varying(20), 700}) / 3;
+    const Value w = cast(weights({700, 96}, dtype, 1.0 / 7), DType::f32);
+    x.graph().outputs = {{"y", matmul(x, w)}};
+    Compiled compiled(x.graph(), target());
+    const Tensor many = seeded_inputs(x.graph(), {20}, 0)[0];
+    const Tensor all = compiled.run({many}, {20})[0];
+    const auto top = [](const Tensor& t) { return Tensor(t.dtype(), {2, t.shape()[1]}, t.data()); };
+    EXPECT_TRUE(agree(compiled.run({top(many)}, {2}), {top(all)}, 0));
+    x.graph() = Graph();
+  }
+}
+
 TEST_P(Kernels, ProductsOfHalves) {
   for (const DType half : {DType::f16, DType::bf16}) {
     check({widening_matmul(input({varying(2), 1100}, half), weights({1100, 37}, half)),
@@ -363,6 +388,15 @@ TEST_P(Kernels, AttentionSkipsOnlyKeysThatCannotMatter) {
     static_cast<float*>(inputs[2].data())[tokens * depth - 1] = NAN;
     EXPECT_TRUE(agree(subject.run(inputs), oracle.run(inputs))) << fill;
   }
+}
+
+TEST_P(Kernels, PagedAttention) {
+  const Size tokens = varying(11);
+  const Value q = input({tokens, 6, 20}), cache = input({4, 16, 2, 20}, DType::f16);
+  const Value keys = paged_write(cache, input({tokens, 2, 20}), input({tokens}, DType::i32) * 9);
+  const Value tables = abs(input({tokens, 5}, DType::i32));
+  const Value lengths = abs(input({tokens}, DType::i32)) * 25;
+  check({paged_attention(q, keys, cache, tables, lengths, input({6, 80}), 0.2)});
 }
 
 TEST_P(Kernels, NormsAndPools) {

@@ -29,5 +29,22 @@ TEST(Paged, OneProgramServesAnyTokensAndBlocks) {
   }
 }
 
+TEST(Paged, ACacheIsCopiedOnlyIfItsOldRowsAreRead) {
+  for (const bool reads_old : {false, true}) {
+    Graph graph;
+    const Value cache = graph.input("cache", {DType::f32, {3, 4, 2, 8}});
+    const Value rows = graph.input("rows", {DType::f32, {5, 2, 8}});
+    const Value slots = graph.input("slots", {DType::i32, {5}});
+    graph.outputs = {{"cache", paged_write(cache, rows, slots), cache}};
+    if (reads_old) graph.outputs.push_back({"old", -cache});
+
+    const Tensors inputs = seeded_inputs(graph, {}, 0);
+    const Tensors got = Compiled(graph, settings()).run(inputs);
+    Compiled reference(graph, settings({{"device", "ref"}}));
+    EXPECT_TRUE(agree(got, reference.run(seeded_inputs(graph, {}, 0)), 0));
+    EXPECT_EQ(got[0].data() == inputs[0].data(), !reads_old);
+  }
+}
+
 }  // namespace
 }  // namespace graft::test

@@ -1,7 +1,8 @@
 """The code blocks of the README and the docs work as they are written.
 
 A page's blocks run in order, in a folder with the classifier as `model.onnx`, and `x.npy` and
-`in.npz` as inputs for it. A block in another language, such as `text`, is only for show.
+`in.npz` as inputs for it. Tiny language models stand in for those that the pages name. A block
+in another language, such as `text`, is only for show.
 """
 
 import json
@@ -15,6 +16,7 @@ import numpy as np
 import pytest
 
 from helpers import ROOT, normal
+from language_models import write_llama, write_tokenizer
 
 PAGES = sorted([*ROOT.glob("README.md"), *ROOT.glob("docs/*.md")])
 # These build or install the project, which other tests cover.
@@ -35,6 +37,8 @@ def pages_with(*languages):
 def run(page, classifier, tmp_path, request):
     if "hf_hub_download" in page.read_text():
         request.getfixturevalue("minilm")
+    for name in ("my-model", "HuggingFaceTB/SmolLM2-135M-Instruct"):
+        write_tokenizer(write_llama(tmp_path / name))
     np.save(tmp_path / "x.npy", normal(2, 4))
     np.savez(tmp_path / "in.npz", x=normal(2, 4))
     (tmp_path / ".venv").symlink_to(sys.prefix)

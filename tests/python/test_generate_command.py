@@ -377,6 +377,8 @@ class RefusingHub(BaseHTTPRequestHandler):
                 self.send_header("X-Error-Code", code)
         self.end_headers()
 
+    do_HEAD = do_GET
+
     def log_message(self, *_):
         pass
 

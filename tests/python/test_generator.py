@@ -334,20 +334,25 @@ def test_integer_weights_are_close(tmp_path, weights, changes):
     assert narrow.generate(PROMPTS, NEW) == [answer(narrow, prompt) for prompt in PROMPTS]
 
 
+# Its matrix unit takes no f32.
+SIMNPU = {"device": "simnpu", "precision": "mixed_fp16"}
+
+
 @pytest.mark.parametrize(
-    ("device", "settings"),
+    ("options", "settings"),
     [
-        ("simnpu", {}),
-        ("acme", {}),
-        slow("simnpu", {"weights": "int8", "cache_dtype": "f16"}),
-        slow("acme", {"weights": "int4", "cache_dtype": "f16"}),
+        (SIMNPU, {}),
+        ({"device": "acme"}, {}),
+        slow(SIMNPU, {"weights": "int8", "cache_dtype": "f16"}),
+        slow({"device": "acme"}, {"weights": "int4", "cache_dtype": "f16"}),
     ],
     ids=str,
 )
-def test_a_device_runs_it_all_and_keeps_the_cache(folder, tmp_path, device, settings):
-    tokens, host = 512, graft.Generator(folder, **settings)
-    place = new_plugin(tmp_path / "acme") if device == "acme" else device
-    there = graft.Generator(folder, device=place, fallback="error", cache_tokens=tokens, **settings)
+def test_a_device_runs_it_all_and_keeps_the_cache(folder, tmp_path, options, settings):
+    tokens, device, host = 512, options["device"], graft.Generator(folder, **settings)
+    if device == "acme":
+        options = {"device": new_plugin(tmp_path / "acme")}
+    there = graft.Generator(folder, fallback="error", cache_tokens=tokens, **options, **settings)
     if settings:
         full = graft.Generator(folder)
         assert divergence(there, full) < 1.5 * divergence(host, full)
@@ -360,6 +365,14 @@ def test_a_device_runs_it_all_and_keeps_the_cache(folder, tmp_path, device, sett
         assert {step["device"] for step in report["steps"]} == {device}
         assert 0 < sum(copy["bytes"] for copy in report["copies"]) < keys_of_a_layer / 4
     assert there.stats()["device_bytes"] > 4 * keys_of_a_layer
+
+
+def test_the_cache_stays_on_a_device_that_leaves_products_to_the_host(folder, alone):
+    there = graft.Generator(folder, device="simnpu", fallback="allow", cache_tokens=4096)
+    assert answer(there, PROMPT) == alone[4]
+    report = there.explain()
+    assert {s["device"] for s in report["steps"] if "paged_attention" in s["ops"]} == {"simnpu"}
+    assert report["fallbacks"] and sum(copy["bytes"] for copy in report["copies"]) < 2**14
 
 
 @pytest.mark.parametrize(

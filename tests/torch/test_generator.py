@@ -4,13 +4,13 @@ import json
 import subprocess
 from pathlib import Path
 
-import huggingface_hub
 import pytest
 import torch
 import transformers
 
 import graft
 from graft._text.chat import conversation
+from graft._text.hub import download
 from graft._text.tokenizer import Tokenizer
 
 BLOCK, NEW = 16, 20
@@ -166,13 +166,9 @@ def test_a_kind_of_file(tmp_path, architecture, settings, dtype, shard):
 
 def published(name):
     try:
-        return Path(
-            huggingface_hub.snapshot_download(
-                name, allow_patterns=["*.json", "model.safetensors"], ignore_patterns="*/*"
-            )
-        )
-    except OSError as problem:
-        pytest.skip(f"{name} cannot be downloaded: {problem}")
+        return download(name)
+    except graft.Error as problem:
+        pytest.skip(str(problem))
 
 
 STORY = (

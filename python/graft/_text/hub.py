@@ -1,11 +1,12 @@
 """Models from the Hugging Face hub, through its cache."""
 
+import json
 import os
-from contextlib import suppress
 from pathlib import Path
 
-from huggingface_hub import snapshot_download
+from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import (
+    EntryNotFoundError,
     GatedRepoError,
     HfHubHTTPError,
     HFValidationError,
@@ -17,34 +18,43 @@ from graft._errors import error
 from graft._native import Error
 from graft._text.status import failure
 
-# A repository often holds the same weights in several formats.
-_NEEDED = [
+_OPTIONAL = [
     "chat_template.jinja",
     "chat_template.json",
-    "config.json",
     "generation_config.json",
-    "model*.safetensors",
-    "model.safetensors.index.json",
     "special_tokens_map.json",
     "tokenizer.json",
     "tokenizer_config.json",
 ]
+_INDEX = "model.safetensors.index.json"
 # The hub answers alike for a private model and for none.
 _REFUSALS = (401, 403, 404)
 
 
-def download(name: str, if_misspelt: str) -> Path:
-    cached = None
-    with suppress(OSError, HFValidationError):
-        cached = snapshot_download(name, allow_patterns=_NEEDED, local_files_only=True)
-    if cached is not None or not os.isatty(2):
+def download(name: str, if_misspelt: str = "check the name") -> Path:
+    """File by file: a repository has weights in many formats, and a mirror may not list it."""
+    if not os.isatty(2):
         disable_progress_bars()
     try:
-        # Even with a cached copy, which may be old or lack files.
-        return Path(snapshot_download(name, allow_patterns=_NEEDED))
+        folder = Path(hf_hub_download(name, "config.json")).parent
+        is_cached = any(folder.glob("*.safetensors"))
+
+        def fetch(file: str) -> bool:
+            try:
+                return bool(hf_hub_download(name, file, revision=folder.name))
+            except EntryNotFoundError as problem:
+                # That kind means that the hub gave no answer.
+                if isinstance(problem, LocalEntryNotFoundError) and not is_cached:
+                    raise
+                return False
+
+        for file in _OPTIONAL:
+            fetch(file)
+        if not fetch("model.safetensors") and fetch(_INDEX):
+            for shard in set(json.loads((folder / _INDEX).read_bytes())["weight_map"].values()):
+                fetch(shard)
+        return folder
     except Exception as problem:  # The hub's client lets through whatever its transport raises.
-        if cached is not None:
-            return Path(cached)
         raise _explained(problem, name, if_misspelt) from None
 
 
