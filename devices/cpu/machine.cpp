@@ -184,10 +184,6 @@ Machine inspect_machine(const std::string& isa) {
   Machine machine = machine_with(isa == "auto" ? available.front() : isa);
   read_cpuinfo(machine);
   add_extensions(machine);
-#if defined __x86_64__
-  // Zen 4 reads one stream a sixth faster than several.
-  if (__builtin_cpu_is("amd")) machine.prelude += "#define gk_streams 1\n";
-#endif
   if (const int64_t bytes = second_cache_bytes(); bytes > 0) machine.cache_bytes = bytes;
   return machine;
 }

@@ -5,8 +5,7 @@ enum {
   VECTORS = $vectors,
   WIDTH = VECTORS * LANES,
   BITS = $bits,  // Also the words of a block.
-  BLOCKS = $blocks,
-  AHEAD = 2048  // So many bytes of weights are asked for early.
+  BLOCKS = $blocks
 };
 
 // Without an instruction for bytes, they are taken as two nibbles, whose sums cannot saturate.
@@ -38,7 +37,7 @@ GK_INLINE void multiply($parameters, const int rows, i64 top, i64 panel, vf32 (*
   GK_ROLLED for (i64 block = 0; block < BLOCKS; ++block, words += BITS * WIDTH, weight_scales += WIDTH) {
     vi32 sums[ROWS][VECTORS][PLANES];
     EACH_SUM GK_UNROLL for (int p = 0; p < PLANES; ++p) sums[r][v][p] = START(offsets[r * BLOCKS + block]);
-    if (rows < ROWS) GK_UNROLL for (int line = 0; line < BITS * WIDTH * 4; line += 64) gk_prefetch((const char*)words + AHEAD + line);
+    if (rows < ROWS) GK_UNROLL for (int line = 0; line < BITS * WIDTH * 4; line += 64) gk_stream((const char*)words + line);
     GK_UNROLL for (int quad = 0; quad < 8; ++quad) {
       vi32 weights[VECTORS];
       GK_UNROLL for (int v = 0; v < VECTORS; ++v) {

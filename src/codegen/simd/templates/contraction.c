@@ -20,7 +20,6 @@ enum {
   STAGE = $stage,              // and so many chunks of a panel are used by every row before the next.
   FETCHES = $fetches,
   FEW = $few,  // So few rows only wait for memory.
-  STREAMS = gk_streams,
   PADDING = $padding
 };
 
@@ -91,11 +90,13 @@ GK_INLINE void multiply($parameters, const int rows, i64 top, i64* next, i64 bat
     }                                                                                                         \
   }
     if (rows <= FEW && $rows <= FEW) {
-      const i64 length = (depth + STREAMS * PER_ELEMENT - 1) / (STREAMS * PER_ELEMENT) * PER_ELEMENT;
-      GK_ROLLED for (i64 i = 0; i < length; i += PER_ELEMENT)
-        GK_ROLLED for (i64 k = i; k < depth; k += length)
-          GK_UNROLL for (int j = 0; j < PER_ELEMENT; ++j)
-            STEP(shift + DEEP(start + k + j), unpack($arguments, weights, panel, (u64)(tap * $depth + start + k) / PER_ELEMENT * PER_ELEMENT + j, v))
+      // The order is that of the other tiles, so a row's sums do not depend on the number of rows.
+      GK_ROLLED for (i64 k = 0; k < depth; k += PER_ELEMENT) {
+        const u64 stored = (u64)(tap * $depth + start + k) / PER_ELEMENT;
+        GK_UNROLL for (int line = 0; line < WIDTH * sizeof(W); line += 64) gk_stream((const char*)(weights + stored * WIDTH) + line);
+        GK_UNROLL for (int j = 0; j < PER_ELEMENT; ++j)
+          STEP(shift + DEEP(start + k + j), unpack($arguments, weights, panel, stored * PER_ELEMENT + j, v))
+      }
       continue;
     }
     // Over the few channels of an image, a loop would cost as much as its products. But a

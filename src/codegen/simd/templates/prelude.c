@@ -68,13 +68,17 @@ GK_INLINE i64 gk_checked(i64 index, i64 size, i64 site, i64* status) {
 // ---- Memory, at any alignment. Only the first `n` lanes are touched; a load zeroes the rest ----
 
 #define gk_read(T, p) ({ T element; __builtin_memcpy(&element, (const void*)(p), sizeof(T)); element; })
-// Memory is fastest when read in so many places at once. With one, a Xeon reads a tenth slower.
-#ifndef gk_streams
-#define gk_streams 12
-#endif
 #ifndef gk_prefetch
 #define gk_prefetch(p) __builtin_prefetch(p, 0, 2)
 #endif
+// For each cache line of a long read. A processor's own prefetcher stops at the end of a page.
+#ifndef AHEADX
+#define AHEADX 2048
+#endif
+#ifndef HINTX
+#define HINTX 2
+#endif
+#define gk_stream(p) (AHEADX ? __builtin_prefetch((p) + AHEADX, 0, HINTX) : (void)0)
 
 #define GK_MEMORY(T)                                                      \
   GK_INLINE v##T gk_portable_load_##T(const void* p, int n) {             \
