@@ -165,7 +165,8 @@ enum {
   GRAFT_LAST_RESORT = 32
 };
 
-/// What generated source is tuned for: cores with vector registers.
+/// What generated source is tuned for: cores with vector registers, or with a `group_size`, units
+/// that run work-groups.
 typedef struct graft_target {
   size_t size;
   int32_t vector_bytes;  ///< A power of two, from 4 to 256.
@@ -174,10 +175,21 @@ typedef struct graft_target {
   int64_t cache_bytes;   ///< The largest cache that a worker has to itself.
   /// C text that defines some of the `gk_` primitives as macros, in place of the portable ones.
   const char* prelude;
+
+  /// The most items in a work-group. The source is then in what OpenCL C and CUDA have in common,
+  /// and the prelude must supply the rest: see docs/devices.md. `vector_bytes` is what an item
+  /// should load at once, and `registers` counts such vectors.
+  int32_t group_size;
+  int32_t lockstep;     ///< Items that advance together, as in a warp. 1 where they take turns.
+  int64_t local_bytes;  ///< The memory that the items of a group may share.
 } graft_target;
 
 /// The type of `graft_main`. A launch calls it once for each task, in any order and on any worker.
 /// Tasks that run at once need different `scratch`.
+///
+/// For work-groups it is a kernel instead, and a task is a group. Each of the launch's `buffers`,
+/// then its `scratch` and its `status`, is two arguments: the memory, which may be null, and a
+/// uint64 offset. Each of its `symbols` is one more.
 typedef void graft_main_function(void* const* buffers, const int64_t* symbols, int64_t task,
                                  int64_t tasks, void* scratch, int64_t* status);
 
@@ -219,6 +231,7 @@ typedef struct graft_launch {
   /// So many outputs of a generated kernel may be given the very buffer of an input. The kernel was
   /// written for that.
   size_t in_place;
+  int64_t group_size;  ///< The items in each task, if the target has work-groups.
 } graft_launch;
 
 typedef struct graft_provider {
@@ -336,6 +349,8 @@ typedef struct graft_description {
   int32_t dlpack_type;  ///< Its DLDeviceType, if it has `export_memory` and `import_memory`.
   size_t layout_count;
   const graft_named_layout* const* layouts;
+  /// The most bytes that `allocate` gives at once, or 0. Larger arenas are taken in pieces.
+  uint64_t largest_allocation;
 } graft_description;
 
 /// What a finite number becomes that is too large for fp16.

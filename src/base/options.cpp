@@ -106,6 +106,8 @@ const std::vector<OptionSpec>& option_table() {
        "An Ascend file that gives op types and nodes their types."},
       {"overflow", choice, "auto", {"auto", "ieee", "saturate"},
        "Whether fp16 overflows to infinity, or stops at 65504. `auto` leaves the device as it is."},
+      {"fusion", choice, "on", {"on", "off"},
+       "Whether ops may share a kernel. `off` gives each its own, which helps to find a fault."},
       {"winograd", choice, "on", {"on", "off"},
        "Whether 3x3 convolutions may use Winograd's method, which is faster, but lets a huge value "
        "spoil its neighbours."},
@@ -209,6 +211,7 @@ Settings::Settings(const Options& options) : chosen_(options.given_) {
   customize_dtypes = expand_home(get("customize_dtypes"));
   overflow = get("overflow");
   deterministic = get("deterministic") == "on";
+  fusion = get("fusion") == "on";
   winograd = get("winograd") == "on";
   provider = get("provider");
   for (const std::string& item : items_of(get("provider_ops"))) {

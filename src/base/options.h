@@ -52,7 +52,7 @@ class Settings {
   std::vector<std::string> precision_ops;
   std::string modify_mixlist, customize_dtypes;
   std::string overflow;
-  bool winograd = true, deterministic = false;
+  bool fusion = true, winograd = true, deterministic = false;
   std::string provider;
   /// Op types and nodes, each with the kind of provider that it should have.
   std::vector<std::pair<std::string, std::string>> provider_ops;

@@ -29,7 +29,8 @@ Tensor read_tensor(const JsonValue& entry, std::string_view data,
   // In floating point, where no shape overflows.
   auto bytes = static_cast<double>(element_bytes(*dtype));
   for (const int64_t size : shape) bytes *= static_cast<double>(size);
-  if (start < 0 || end < start || end > std::ssize(data) || bytes != static_cast<double>(end - start))
+  if (start < 0 || end < start || end > std::ssize(data) ||
+      bytes != static_cast<double>(end - start))
     throw bad_input("it is truncated or damaged: '{}' does not fit its bytes", entry.key());
   return {*dtype, shape, data.data() + start, file};
 }

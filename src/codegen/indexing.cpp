@@ -12,6 +12,17 @@ Index loop_index(const Shape& shape, std::string_view prefix) {
   return index;
 }
 
+Shape pick(const Shape& shape, const Ints& axes) {
+  Shape sizes;
+  for (const int64_t axis : axes) sizes.push_back(shape[axis]);
+  return sizes;
+}
+
+void spread_over(Index& index, const Shape& shape, const Ints& axes, const Size& flat) {
+  const Index parts = unflatten(flat, pick(shape, axes));
+  for (size_t i = 0; i < axes.size(); ++i) index[axes[i]] = parts[i];
+}
+
 bool is_anchor(const Node& node) {
   return node.is(Op::Kind::contraction) || node.is(Op::Kind::serial) ||
          node.is(Op::Kind::composite) || node.is(Op::Kind::collective);

@@ -11,6 +11,10 @@ namespace graft {
 /// A loop variable `PREFIX<axis>` for each axis; 0 for one of size 1.
 Index loop_index(const Shape& shape, std::string_view prefix = "i");
 
+Shape pick(const Shape& shape, const Ints& axes);
+/// Sets these axes of `index`, outermost first, to the position `flat` among them.
+void spread_over(Index& index, const Shape& shape, const Ints& axes, const Size& flat);
+
 /// Whether a kernel for it has loops of its own, and reads its operands from memory.
 bool is_anchor(const Node& node);
 /// Such a kernel may come back to what it has written, so nothing fuses into its stores.

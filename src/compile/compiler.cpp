@@ -47,7 +47,7 @@ void lay_out(Program& program, const Fusion& fusion, std::vector<Step> kernels) 
 int64_t arena_bytes(const Program& program) {
   Ints bytes;
   for (const Slot& slot : program.slots) bytes.push_back(program.graph.symbols().hint(slot.bytes));
-  return plan_memory(program, bytes).arena_bytes[program.device->space()];
+  return plan_memory(program, bytes).arena_bytes(program.device->space());
 }
 
 }  // namespace
@@ -89,7 +89,7 @@ std::shared_ptr<const Program> Compiler::compile(const Graph& imported) {
         select_forms(placed, placer_, {[&](const Node& node) { return policy_.may_widen(node); }});
     precision.explain_casts(placed);
     precision.explain_refusals(placed);
-    Fusion fusion = fuse(placed);
+    Fusion fusion = fuse(placed, settings_.fusion);
     overwrite_in_place(placed.graph, fusion);
     std::vector<Fallback> fallbacks = find_fallbacks(placed, fusion);
     refuse_if_asked(fallbacks);

@@ -22,8 +22,12 @@ constexpr size_t longest_epilogue = 8;
 
 class Fuser {
  public:
-  explicit Fuser(const Placed& placed)
-      : placed_(placed), graph_(placed.graph), uses_(count_uses(graph_)), states_(uses_.size()) {
+  Fuser(const Placed& placed, bool may_join)
+      : placed_(placed),
+        may_join_(may_join),
+        graph_(placed.graph),
+        uses_(count_uses(graph_)),
+        states_(uses_.size()) {
     fusion_.known = placed.known;
     for (const Node& node : graph_.nodes())
       if (is_used(node, uses_))
@@ -78,9 +82,11 @@ class Fuser {
           (is_anchor(node) && !can_read_in_place(operand, choice.terms.operands, i)))
         store(operand);
     }
-    if (provider->fuses() && !is_anchor(node) && join(node)) return;
-    if (provider->has(GRAFT_TAKES_EPILOGUES) && join_epilogue(node)) return;
-    if (provider->fuses() && node.is(Op::Kind::reduce) && join_sibling(node)) return;
+    if (may_join_) {
+      if (provider->fuses() && !is_anchor(node) && join(node)) return;
+      if (provider->has(GRAFT_TAKES_EPILOGUES) && join_epilogue(node)) return;
+      if (provider->fuses() && node.is(Op::Kind::reduce) && join_sibling(node)) return;
+    }
     if (is_anchor(node) || node.is(Op::Kind::reduce) || node.types.size() > 1)
       return start_group(node);
 
@@ -95,7 +101,7 @@ class Fuser {
         own.arithmetic += state(operand).arithmetic;
       }
     if (!provider->fuses() || own.is_output || own.nodes > most_floating || would_repeat(node) ||
-        ends_a_sum(node))
+        ends_a_sum(node) || !(may_join_ || is_view(node)))
       store(node);
   }
 
@@ -320,6 +326,7 @@ class Fuser {
   }
 
   const Placed& placed_;
+  const bool may_join_;
   const Graph& graph_;
   std::vector<int> uses_;
   std::vector<State> states_;
@@ -328,6 +335,6 @@ class Fuser {
 
 }  // namespace
 
-Fusion fuse(const Placed& placed) { return Fuser(placed).run(); }
+Fusion fuse(const Placed& placed, bool may_join) { return Fuser(placed, may_join).run(); }
 
 }  // namespace graft

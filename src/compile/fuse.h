@@ -29,6 +29,7 @@ struct Fusion {
   }
 };
 
-Fusion fuse(const Placed& placed);
+/// Unless `may_join`, only views are left to their readers.
+Fusion fuse(const Placed& placed, bool may_join = true);
 
 }  // namespace graft

@@ -1,20 +1,27 @@
 #include "compile/memory_plan.h"
 
 #include <algorithm>
+#include <bit>
 #include <functional>
 #include <utility>
 
 namespace graft {
 namespace {
 
+constexpr uint64_t endless = uint64_t{1} << 60;
+
 /// First fit. The lowest gap is usually one that was just freed, and so is still in the cache.
 class Arena {
  public:
-  int64_t take(int64_t bytes) {
-    const auto gap =
-        std::ranges::find_if(gaps_, [&](const auto& g) { return g.second - g.first >= bytes; });
-    const auto [start, end] = *gap;
-    gaps_.erase(gap);
+  /// It crosses no multiple of `piece` that it need not.
+  int64_t take(int64_t bytes, int64_t piece) {
+    const auto place = [&](int64_t at) {
+      return at % piece + bytes > piece ? round_up(at, piece) : at;
+    };
+    const auto gap = std::ranges::find_if(
+        gaps_, [&](const auto& g) { return g.second - place(g.first) >= bytes; });
+    const int64_t start = place(gap->first), end = gap->second;
+    start > gap->first ? void(gap->second = start) : void(gaps_.erase(gap));
     if (start + bytes < end) gaps_[start + bytes] = end;
     return start;
   }
@@ -119,7 +126,15 @@ MemoryPlan plan_memory(const Program& program, const Ints& bytes) {
     return round_up(std::max<int64_t>(is_provided ? 0 : bytes[slot], 1), alignment);
   };
 
-  MemoryPlan plan{Ints(program.slots.size())};
+  // The allocator rounds sizes up, but never past a power of two.
+  const auto piece_of = [&](Space space) {
+    const uint64_t largest =
+        space == Space::device ? program.device->description().largest_allocation : 0;
+    return static_cast<int64_t>(
+        std::bit_floor(largest > 0 ? std::clamp<uint64_t>(largest, alignment, endless) : endless));
+  };
+
+  MemoryPlan plan{Ints(program.slots.size()), Ints(program.slots.size())};
   for (size_t i = 0; i < program.steps.size(); ++i) {
     const Clock& ended = program.steps[i].ended;
     for (const int slot : born[i]) {
@@ -131,7 +146,7 @@ MemoryPlan plan_memory(const Program& program, const Ints& bytes) {
         lives[old].freed = i;
         return true;
       });
-      plan.offsets[slot] = stretch.arena.take(bytes_of(slot));
+      plan.offsets[slot] = stretch.arena.take(bytes_of(slot), piece_of(program.slots[slot].space));
       stretch.bytes = std::max(stretch.bytes, plan.offsets[slot] + bytes_of(slot));
       stretch.slots.push_back(slot);
     }
@@ -141,13 +156,28 @@ MemoryPlan plan_memory(const Program& program, const Ints& bytes) {
   const bool has_micro_batches = std::ranges::any_of(program.steps, [](const Step& step) {
     return step.provider != nullptr && step.region.anchor->pass() > 1;
   });
+  std::map<Space, int64_t> totals;
   for (auto& [key, stretch] : stretches) {
-    if (has_micro_batches) pack_tightly(stretch, lives, bytes_of, plan.offsets);
-    int64_t& total = plan.arena_bytes[key.first];
-    for (const int slot : stretch.slots) plan.offsets[slot] += total;
+    const int64_t piece = piece_of(key.first);
+    if (has_micro_batches && stretch.bytes <= piece)
+      pack_tightly(stretch, lives, bytes_of, plan.offsets);
+    int64_t& total = totals[key.first];
+    if (total % piece + stretch.bytes > piece) total = round_up(total, piece);
+    for (const int slot : stretch.slots) {
+      const int64_t place = total + plan.offsets[slot];
+      plan.pieces[slot] = place / piece, plan.offsets[slot] = place % piece;
+      int64_t& extent = plan.piece_bytes[{key.first, place / piece}];
+      extent = std::max(extent, place % piece + bytes_of(slot));
+    }
     total += stretch.bytes;
   }
   return plan;
+}
+
+int64_t MemoryPlan::arena_bytes(Space space) const {
+  int64_t total = 0;
+  for (const auto& [piece, bytes] : piece_bytes) total += piece.first == space ? bytes : 0;
+  return total;
 }
 
 }  // namespace graft

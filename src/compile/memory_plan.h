@@ -9,8 +9,13 @@
 namespace graft {
 
 struct MemoryPlan {
-  Ints offsets;  ///< By slot.
-  std::map<Space, int64_t> arena_bytes;
+  /// A part of an arena that is allocated by itself: its memory, and its number there.
+  using Piece = std::pair<Space, int64_t>;
+
+  Ints pieces, offsets;  ///< By slot.
+  std::map<Piece, int64_t> piece_bytes;
+
+  int64_t arena_bytes(Space space) const;
 };
 
 /// A temporary may take the bytes of one whose every use is known to have ended, in whichever lane.

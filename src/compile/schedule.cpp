@@ -152,7 +152,7 @@ class Scheduler {
       step.slots.push_back(create(output, {kind, space, output.type().bytes()}));
     }
     for (const auto& [fresh, old] : step.region.in_place) donors_[fresh.id()] = port_of(old);
-    if (const Recipe& recipe = step.recipe; recipe.scratch_bytes > 0 || provider.needs_view())
+    if (const Recipe& recipe = step.recipe; recipe.scratch_bytes != 0 || provider.needs_view())
       step.scratch = add({Kind::temporary, space, recipe.scratch_bytes * recipe.workers});
     program_.has_collectives |= step.is_collective();
     program_.steps.push_back(std::move(step));

@@ -31,7 +31,7 @@ Graph tailor(Graph graph, Placer& placer, const Wishes& wishes, const Settings& 
     if (!simd::may_tailor(node) || known[node.id] != Known::at_run_time) return pass.copy(node);
     const Provider* provider =
         generator_for(placer.choose(node, known, wishes.of(node)), placer.requested());
-    if (provider == nullptr) return pass.copy(node);
+    if (provider == nullptr || provider->target() == nullptr) return pass.copy(node);
     const size_t first = pass.graph().nodes().size();
     const Value restated =
         simd::tailor(node, pass.operands(node), known, *provider->target(), settings.winograd);

@@ -97,8 +97,9 @@ Plugin load_file(const std::string& path) {
   if (library == nullptr) throw bad_input("cannot load the plugin '{}': {}", path, dlerror());
   auto* init = reinterpret_cast<decltype(&graft_plugin_init)>(dlsym(library, "graft_plugin_init"));
   const graft_plugin* table = init != nullptr ? init(&host) : nullptr;
+  if (init == nullptr) throw bad_input("'{}' is not a plugin: it has no graft_plugin_init", path);
   if (table == nullptr)
-    throw bad_input("'{}' is not a plugin: it has no graft_plugin_init, or that gives null", path);
+    throw bad_input("the plugin '{}' cannot start: {}", path, last_plugin_message());
   if (table->size < offsetof(graft_plugin, name))
     throw bad_input("the plugin '{}' gives {} as the size of its table", path, table->size)
         .remedy("set `size` to sizeof(graft_plugin)");

@@ -6,6 +6,7 @@
 #include "base/fork.h"
 #include "base/hash.h"
 #include "base/log.h"
+#include "codegen/simt/simt.h"
 #include "device/deadline.h"
 #include "device/device.h"
 #include "device/kernel_cache.h"
@@ -180,15 +181,51 @@ class PluginProvider : public Provider {
   mutable std::map<uint64_t, std::weak_ptr<const void>> claimed_;  ///< By fingerprint.
 };
 
-simd::Target target_of(const graft_provider& calls) {
+/// A kernel for work-groups has an argument for each symbol, so it is only given its own.
+class GroupKernel final : public Kernel {
+ public:
+  GroupKernel(std::shared_ptr<const Kernel> kernel, const Recipe& recipe)
+      : kernel_(std::move(kernel)), group_size_(recipe.group_size), symbols_(recipe.symbols) {}
+
+  void launch(const Region& region, const graft_launch& launch) const override {
+    Ints values;
+    for (const int id : symbols_) values.push_back(launch.symbols[id]);
+    graft_launch own = launch;
+    own.symbol_count = values.size(), own.symbols = values.data(), own.group_size = group_size_;
+    if (launch.tasks > 0) kernel_->launch(region, own);
+  }
+
+ private:
+  std::shared_ptr<const Kernel> kernel_;
+  int64_t group_size_;
+  std::vector<int> symbols_;
+};
+
+/// Each execution model has the same functions, in the namespace of its target.
+using Target = std::variant<simd::Target, simt::Target>;
+
+Target target_of(const graft_provider& calls) {
   const graft_target target = calls.target != nullptr ? extended(*calls.target) : graft_target{};
   if (target.vector_bytes < 4 || target.vector_bytes > 256 ||
       !std::has_single_bit(static_cast<unsigned>(target.vector_bytes)))
     throw bad_input(
         "the provider '{}' needs a target whose vector_bytes is a power of two from 4 to 256",
         calls.name);
-  return {target.vector_bytes / 4, std::max(target.registers, 4), std::max(target.workers, 1),
-          target.cache_bytes, target.prelude != nullptr ? target.prelude : ""};
+  const int lanes = target.vector_bytes / 4, registers = std::max(target.registers, 4);
+  const int workers = std::max(target.workers, 1);
+  const char* prelude = target.prelude != nullptr ? target.prelude : "";
+  if (target.group_size <= 0)
+    return simd::Target{lanes, registers, workers, target.cache_bytes, prelude};
+  if (target.local_bytes < simt::least_local_bytes)
+    throw bad_input("the provider '{}' needs a target with at least {} local_bytes", calls.name,
+                    simt::least_local_bytes);
+  return simt::Target{std::min(lanes, simt::longest_run),
+                      registers,
+                      workers,
+                      target.group_size,
+                      target.lockstep > 1,
+                      target.local_bytes,
+                      prelude};
 }
 
 class GeneratedProvider final : public PluginProvider {
@@ -196,8 +233,7 @@ class GeneratedProvider final : public PluginProvider {
   GeneratedProvider(Device& device, const graft_provider& calls)
       : PluginProvider(device, calls), target_(target_of(calls)) {
     salt_ = digest(sformat("{} {} {} {}", device.identity(), name,
-                           calls.identity != nullptr ? calls.identity : "",
-                           simd::with_prelude("", target_)));
+                           calls.identity != nullptr ? calls.identity : "", whole("")));
   }
 
   Answer supports(const Region& region) const override {
@@ -205,14 +241,16 @@ class GeneratedProvider final : public PluginProvider {
     Offer* offer = std::get_if<Offer>(&answer);
     if (offer == nullptr) return answer;
     const Node& node = *region.anchor;
-    if (std::string reason = simd::refusal(node); !reason.empty())
-      return Refusal{std::move(reason), node.is(Op::Kind::composite)};
-    offer->terms = simd::terms(node, target_);
+    std::string reason = std::visit([&](auto& target) { return refusal(node, target); }, target_);
+    if (!reason.empty()) return Refusal{std::move(reason), node.is(Op::Kind::composite)};
+    offer->terms = std::visit([&](auto& target) { return terms(node, target); }, target_);
     return answer;
   }
 
-  Recipe recipe(const Region& region) const override { return simd::generate(region, target_); }
-  const simd::Target* target() const override { return &target_; }
+  Recipe recipe(const Region& region) const override {
+    return std::visit([&](auto& target) { return generate(region, target); }, target_);
+  }
+  const simd::Target* target() const override { return std::get_if<simd::Target>(&target_); }
 
   std::shared_ptr<const Kernel> prepare(const Region& region, const Recipe& recipe,
                                         KernelCache& cache) const override {
@@ -223,6 +261,7 @@ class GeneratedProvider final : public PluginProvider {
     }
     auto kernel = load(cache, key);
     if (!kernel) kernel = compile(region, recipe.source, cache, key);
+    if (recipe.group_size > 0) kernel = std::make_shared<GroupKernel>(kernel, recipe);
     const std::lock_guard lock(mutex_);
     std::erase_if(alive_, [](const auto& entry) { return entry.second.expired(); });
     alive_[key] = kernel;
@@ -230,6 +269,10 @@ class GeneratedProvider final : public PluginProvider {
   }
 
  private:
+  std::string whole(const std::string& source) const {
+    return std::visit([&](auto& target) { return with_prelude(source, target); }, target_);
+  }
+
   std::shared_ptr<const Kernel> load(KernelCache& cache, const std::string& key) const {
     const std::optional<std::string> bytes =
         calls_.load != nullptr ? cache.find(key) : std::nullopt;
@@ -244,7 +287,7 @@ class GeneratedProvider final : public PluginProvider {
   std::shared_ptr<const Kernel> compile(const Region& region, const std::string& source,
                                         KernelCache& cache, const std::string& key) const {
     const std::shared_ptr<RegionView> shown = show(region);
-    shown->show_source(simd::with_prelude(source, target_));
+    shown->show_source(whole(source));
     const std::shared_ptr<graft_kernel> handle = build(shown);
     ++cache.compiled;
     const void* bytes = nullptr;
@@ -255,7 +298,7 @@ class GeneratedProvider final : public PluginProvider {
     return kernel_of(handle);
   }
 
-  simd::Target target_;
+  Target target_;
   std::string salt_;
   mutable std::map<std::string, std::weak_ptr<const Kernel>> alive_;
 };

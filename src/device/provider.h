@@ -22,9 +22,6 @@ class Kernel {
   virtual int64_t workspace(const graft_region& /*sized*/) const { return 0; }
 };
 
-/// What a region's kernel is made from, and needs at each launch. Only a generated one has source.
-using Recipe = simd::Kernel;
-
 struct Offer {
   Terms terms;
   double cost = 1;  ///< See `graft_terms`.
@@ -51,7 +48,7 @@ class Provider {
   /// Regions with the same source may share the kernel. Fails after `patience()` seconds.
   virtual std::shared_ptr<const Kernel> prepare(const Region& region, const Recipe& recipe,
                                                 KernelCache& cache) const = 0;
-  /// Only a generated one has one.
+  /// Only one that generates kernels for vector registers has one.
   virtual const simd::Target* target() const { return nullptr; }
   /// Whether a launch needs the region with its sizes.
   virtual bool needs_view() const { return false; }

@@ -106,7 +106,7 @@ class Prober {
 
 Limits find_limits(Device& device, KernelCache& cache) {
   const auto& providers = device.providers();
-  if (const auto generated = std::ranges::find_if(providers, &Provider::fuses);
+  if (const auto generated = std::ranges::find_if(providers, &Provider::target);
       generated != providers.end()) {
     try {
       const Progress progress(sformat("measuring the limits of {}", device.name()));

@@ -66,11 +66,14 @@ const Op cast = define_pointwise("cast", {Signature::conversion, BOTH(a, ""), SI
     GRADIENT(cast(dy, a.dtype())));
 const Op bitcast = detail::on_bits(define_pointwise("bitcast", {Signature::conversion, BOTH(a, "")}));
 
-const Op neg = define_pointwise("neg", {Signature::unary, BOTH(-a, "-$a"), SIZES(-x[0])},
+const Op neg = define_pointwise("neg", {Signature::unary,
+    {REAL(-a), "-$a"},
+    {WHOLE(-a), "gk_wrap($T, 0, -, $a)"},
+    SIZES(-x[0])},
     GRADIENT(-dy));
 const Op abs = define_pointwise("abs", {Signature::unary,
     {REAL(std::abs(a)), "gk_abs_$T($a)"},
-    {WHOLE(a < 0 ? -a : a), "gk_select(gk_mask($a < 0), -$a, $a)"},
+    {WHOLE(a < 0 ? -a : a), "gk_select(gk_mask($a < 0), gk_wrap($T, 0, -, $a), $a)"},
     SIZES(symbols.max(x[0], -x[0]))},
     GRADIENT(select(less(a, 0), -dy, select(less(0, a), dy, 0))));
 const Op sqrt = define_pointwise("sqrt", {Signature::unary, {REAL(std::sqrt(a)), "gk_sqrt_$T($a)"}},
@@ -93,31 +96,37 @@ const Op ceil = define_pointwise("ceil", {Signature::unary, {REAL(std::ceil(a)),
 const Op round = define_pointwise("round", {Signature::unary,
     {REAL(std::nearbyint(a)), "gk_round_$T($a)"}});
 
-const Op add = define_pointwise("add", {Signature::binary, BOTH(a + b, "$a + $b"), SIZES(x[0] + x[1])},
+const Op add = define_pointwise("add", {Signature::binary,
+    {REAL(a + b), "$a + $b"},
+    {WHOLE(a + b), "gk_wrap($T, $a, +, $b)"},
+    SIZES(x[0] + x[1])},
     GRADIENT(dy, dy));
-const Op sub = define_pointwise("sub", {Signature::binary, BOTH(a - b, "$a - $b"), SIZES(x[0] - x[1])},
+const Op sub = define_pointwise("sub", {Signature::binary,
+    {REAL(a - b), "$a - $b"},
+    {WHOLE(a - b), "gk_wrap($T, $a, -, $b)"},
+    SIZES(x[0] - x[1])},
     GRADIENT(dy, -dy));
 const Op mul = define_pointwise("mul", {Signature::binary,
     {REAL(a * b), "$a * $b"},
-    {WHOLE(wrapping_product(a, b)), "$a * $b"},
+    {WHOLE(wrapping_product(a, b)), "gk_wrap($T, $a, *, $b)"},
     SIZES(x[0] * x[1])},
     GRADIENT(dy * b, dy * a));
 const Op div = define_pointwise("div", {Signature::binary,
     {REAL(a / b), "$a / $b"},
-    {WHOLE(b == 0 ? 0 : a / b), "gk_each($T, gk_quotient($a[l], $b[l]))"},
+    {WHOLE(b == 0 ? 0 : a / b), "gk_map($T, gk_quotient, $a, $b)"},
     SIZES(truncated_quotient(symbols, x[0], x[1]))},
     GRADIENT(dy / b, -(dy / b) * y));
 const Op rem = define_pointwise("rem", {Signature::binary,
-    {REAL(std::fmod(a, b)), "gk_each($T, __builtin_fmod$f($a[l], $b[l]))"},
-    {WHOLE(b == 0 ? a : a % b), "gk_each($T, $a[l] - $b[l] * gk_quotient($a[l], $b[l]))"},
+    {REAL(std::fmod(a, b)), "gk_map($T, gk_fmod_$T, $a, $b)"},
+    {WHOLE(b == 0 ? a : a % b), "gk_map($T, gk_remainder, $a, $b)"},
     SIZES(x[0] - x[1] * truncated_quotient(symbols, x[0], x[1]))},
     GRADIENT(dy, dy * (y - a) / b));
 const Op pow = define_pointwise("pow", {Signature::binary,
-    {REAL(std::pow(a, b)), "gk_each($T, __builtin_pow$f($a[l], $b[l]))"},
-    {WHOLE(whole_power(a, b)), "gk_each($T, gk_power($a[l], $b[l]))"}},
+    {REAL(std::pow(a, b)), "gk_map($T, gk_pow_$T, $a, $b)"},
+    {WHOLE(whole_power(a, b)), "gk_map($T, gk_power, $a, $b)"}},
     GRADIENT(select(equal(b, 0), 0, dy * b * pow(a, b - 1)), select(equal(a, 0), 0, dy * y * log(a))));
 const Op atan2 = define_pointwise("atan2", {Signature::binary,
-    {REAL(std::atan2(a, b)), "gk_each($T, __builtin_atan2$f($a[l], $b[l]))"}},
+    {REAL(std::atan2(a, b)), "gk_map($T, gk_atan2_$T, $a, $b)"}},
     GRADIENT(dy * b / (a * a + b * b), -dy * a / (a * a + b * b)));
 const Op maximum = define_pointwise("maximum", {Signature::binary,
     {REAL(a > b || std::isnan(a) ? a : b), "gk_max($a, $b)"},
@@ -134,9 +143,9 @@ const Op bit_and = define_pointwise("and", {Signature::binary, {}, {WHOLE(a & b)
 const Op bit_or = define_pointwise("or", {Signature::binary, {}, {WHOLE(a | b), "$a | $b"}});
 const Op bit_xor = define_pointwise("xor", {Signature::binary, {}, {WHOLE(a ^ b), "$a ^ $b"}});
 const Op shift_left = define_pointwise("shift_left", {Signature::binary, {},
-    {WHOLE(shifts_all_out(b) ? 0 : wrapping_product(a, Wide{1} << b)), "gk_shift($T, $a, <<, $b, (v$T){0})"}});
+    {WHOLE(shifts_all_out(b) ? 0 : wrapping_product(a, Wide{1} << b)), "gk_shift($T, $a, <<, $b, gk_splat($T, 0))"}});
 const Op shift_right = define_pointwise("shift_right", {Signature::binary, {},
-    {WHOLE(a >> (shifts_all_out(b) ? 64 : b)), "gk_shift($T, $a, >>, $b, (v$T)($a < 0))"}});
+    {WHOLE(a >> (shifts_all_out(b) ? 64 : b)), "gk_shift($T, $a, >>, $b, gk_convert($T, gk_mask($a < 0)))"}});
 
 const Op equal = define_pointwise("equal", {Signature::comparison,
     BOTH(a == b, "gk_mask($a == $b)"), SIZES(symbols.equal(x[0], x[1]))});

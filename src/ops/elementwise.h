@@ -22,8 +22,8 @@ struct Pointwise {
   template <class Number>
   struct Meaning {
     Number (*evaluate)(Number a, Number b, Number c) = nullptr;
-    /// In the language of codegen/simd/templates/prelude.c: `$a`, `$b` and `$c` are the operands,
-    /// `$T` is the last one's type, and `$f` is the suffix of libm's functions for it.
+    /// In the language of the kernels' preludes: `$a`, `$b` and `$c` are the operands, and `$T`
+    /// is the last one's type.
     std::string_view code;
   };
 

@@ -17,7 +17,7 @@ Binding::Binding(std::shared_ptr<const Program> compiled, Ints values)
                  return count_of(evaluate(output.shape(), symbols)) > 0;
                })) {
       sizes.amount = step.recipe.tasks.evaluate(symbols);
-      sizes.scratch_bytes = step.recipe.scratch_bytes;
+      sizes.scratch_bytes = step.recipe.scratch_bytes.evaluate(symbols);
       if (!step.provider->needs_view()) continue;
       sizes.view = std::make_unique<RegionView>(step.region, symbols);
       sizes.scratch_bytes = slot_bytes[step.scratch] = step.kernel->workspace(sizes.view->view);

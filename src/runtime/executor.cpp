@@ -26,9 +26,9 @@ class Run {
         outputs_(program_.departures.size()),
         dispatch_(device_) {
     dispatch_.hold(binding.program);
-    for (const auto& [space, bytes] : binding.memory.arena_bytes)
+    for (const auto& [piece, bytes] : binding.memory.piece_bytes)
       dispatch_.hold(
-          (arenas_[space] = device_.memory(space).take(bytes, Allocator::Use::run)).owner);
+          (arenas_[piece] = device_.memory(piece.first).take(bytes, Allocator::Use::run)).owner);
     for (size_t slot = 0; slot < places_.size(); ++slot) places_[slot] = locate(slot);
     for (size_t port = 0; port < inputs.size(); ++port) welcome(inputs[port], port);
     for (size_t port = 0; port < outputs_.size(); ++port)
@@ -132,7 +132,8 @@ class Run {
       must_finish_ = true;
       return {outputs_[slot.port].data()};
     }
-    return {arenas_[slot.space].memory, static_cast<uint64_t>(binding_.memory.offsets[id])};
+    return {arenas_[{slot.space, binding_.memory.pieces[id]}].memory,
+            static_cast<uint64_t>(binding_.memory.offsets[id])};
   }
 
   Tensor host_output(const Slot& slot) const {
@@ -304,7 +305,7 @@ class Run {
   const std::span<const Tensor> inputs_;
   std::vector<Place> places_;  ///< By slot.
   std::vector<bool> spared_;   ///< By step.
-  std::map<Space, Buffer> arenas_;
+  std::map<MemoryPlan::Piece, Buffer> arenas_;
   std::map<int, Buffer> results_;     ///< By slot.
   std::map<size_t, Fence> fences_;    ///< By step.
   std::map<size_t, uint64_t> posts_;  ///< The same, in the network's lane.

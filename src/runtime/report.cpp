@@ -57,7 +57,7 @@ class Reporter {
     for (const auto& [provider, node, log] : program.setbacks)
       setbacks_.push_back({{"provider", provider}, {"node", node}, {"log", log}});
     int64_t working = 0;
-    for (const auto& [space, bytes] : binding.memory.arena_bytes) working += bytes;
+    for (const auto& [piece, bytes] : binding.memory.piece_bytes) working += bytes;
     working_bytes_ = std::max(working_bytes_, working);
     peak_bytes_ = std::max(peak_bytes_, working + lasting_bytes(binding));
     sent_bytes_ += sent_bytes(binding);

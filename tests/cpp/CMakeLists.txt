@@ -25,3 +25,10 @@ target_include_directories(emulated PRIVATE ${cpu} ${PROJECT_SOURCE_DIR}/include
 target_compile_definitions(emulated PRIVATE ROOT="${PROJECT_SOURCE_DIR}")
 target_link_libraries(emulated PRIVATE ${CMAKE_DL_LIBS})
 add_dependencies(graft_tests emulated)
+
+# A double of NVIDIA's libraries: lib/nvidia.so.
+file(GLOB nvidia_sources CONFIGURE_DEPENDS ../plugins/nvidia/*.cpp)
+add_library(nvidia MODULE ${nvidia_sources})
+set_target_properties(nvidia PROPERTIES PREFIX "")
+target_include_directories(nvidia PRIVATE ${PROJECT_SOURCE_DIR}/devices/cuda)
+target_link_libraries(nvidia PRIVATE ${CMAKE_DL_LIBS})

@@ -31,7 +31,7 @@ TEST(MemoryPlan, AChainNeedsTwoBuffers) {
   for (int i = 0; i < 10; ++i) x = softmax(x, i % 2);
   graph.outputs = {{"y", x}};
   const Compiled compiled(graph, settings());
-  EXPECT_EQ(Binding(compiled.program, {}).memory.arena_bytes.at(Space::host), 2 * 64 * 64 * 4);
+  EXPECT_EQ(Binding(compiled.program, {}).memory.arena_bytes(Space::host), 2 * 64 * 64 * 4);
 }
 
 TEST(Verifier, NamesTheNodeWhoseTypeIsWrong) {

@@ -1,16 +1,12 @@
 // The kinds of kernel, by their anchor.
 #pragma once
 
+#include "codegen/anchor.h"
 #include "codegen/simd/simd.h"
 
 namespace graft::simd {
 
-struct Anchor {
-  /// Whether this kind of kernel computes the node.
-  bool (*takes)(const Node&);
-  Terms (*terms)(const Node&, const Target&);
-  Kernel (*generate)(const Region&, const Target&);
-};
+using Anchor = AnchorFor<Target>;
 
 extern const Anchor attention_anchor, winograd_anchor, depthwise_anchor, contraction_anchor,
     loops_anchor;
@@ -20,7 +16,7 @@ extern const Anchor paged_attention_anchor, paged_write_anchor, block_matmul_anc
 
 /// For a region of the loops' kind. Nothing unless it reads along one axis and writes along
 /// another.
-std::optional<Kernel> generate_transposing(const Region& region, const Target& target);
+std::optional<Recipe> generate_transposing(const Region& region, const Target& target);
 
 /// For a convolution: 2 or 4, or 0 if the direct kernel is as good.
 int64_t best_winograd_tile(const Node& node, bool has_constant_weights, const Target& target);

@@ -4,9 +4,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "codegen/scalars.h"
 #include "codegen/simd/anchors.h"
 #include "codegen/simd/emitter.h"
-#include "codegen/simd/scalars.h"
 #include "ops/check.h"
 
 namespace graft::simd {
@@ -130,7 +130,7 @@ struct Heads {
   Holes holes;
 };
 
-Kernel generate_attention(const Region& region, const Target& target) {
+Recipe generate_attention(const Region& region, const Target& target) {
   Heads heads(region, target);
   const Values& operands = heads.node.operands;
   const DType dtype = heads.node.type().dtype;
@@ -171,7 +171,7 @@ Terms gradient_terms(const Node& node, const Target& target) {
   return terms;
 }
 
-Kernel generate_gradient(const Region& region, const Target& target) {
+Recipe generate_gradient(const Region& region, const Target& target) {
   Heads heads(region, target);
   const Values &operands = heads.node.operands, results = heads.node.results();
   heads.find_all({{"q", operands[0]},

@@ -25,7 +25,7 @@ Terms block_terms(const Node& /*node*/, const Target& target) {
   return {{{Layout()}, {Layout()}, {Layout()}, {panels}, {panels}}, {Layout()}};
 }
 
-Kernel generate_block_matmul(const Region& region, const Target& target) {
+Recipe generate_block_matmul(const Region& region, const Target& target) {
   const Node& node = *region.anchor;
   const int64_t bits = node.as<BlockMatMul>().bits;
   const Size& rows = node.type().dim(0);

@@ -247,7 +247,7 @@ Holes space_elements(Emitter& out, const Node& node, const Product& p) {
           {"padding", p.inside.empty() || p.depth == 0 ? 1 : deep.substitute(k, p.depth - 1) + 2}};
 }
 
-Kernel generate_contraction(const Region& region, const Target& target) {
+Recipe generate_contraction(const Region& region, const Target& target) {
   const Node& node = *region.anchor;
   const Factors factors(node, target);
   const int64_t width = width_for(node, target);

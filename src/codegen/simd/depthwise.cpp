@@ -1,9 +1,9 @@
 // Convolutions in which each channel has one filter of its own.
 #include <algorithm>
 
+#include "codegen/scalars.h"
 #include "codegen/simd/anchors.h"
 #include "codegen/simd/emitter.h"
-#include "codegen/simd/scalars.h"
 #include "ops/widening.h"
 
 namespace graft::simd {
@@ -34,7 +34,7 @@ Terms depthwise_terms(const Node& node, const Target& /*target*/) {
   return {{{channels_last, true}, {Layout::with_innermost(0, rank)}}, {channels_last}};
 }
 
-Kernel generate_depthwise(const Region& region, const Target& target) {
+Recipe generate_depthwise(const Region& region, const Target& target) {
   const Node& node = *region.anchor;
   const auto conv = node.as<Conv>();
   const Value x = node.operands[0];

@@ -1,6 +1,6 @@
 #include "codegen/simd/factors.h"
 
-#include "codegen/simd/scalars.h"
+#include "codegen/scalars.h"
 #include "codegen/simd/tailored/bytes.h"
 #include "codegen/simd/tailored/lean.h"
 #include "ops/check.h"

@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "codegen/scalars.h"
 #include "codegen/simd/anchors.h"
 #include "codegen/simd/emitter.h"
-#include "codegen/simd/scalars.h"
 #include "ops/elementwise.h"
 #include "ops/reduce.h"
 
@@ -21,12 +21,6 @@ constexpr int64_t grain = 8192;
 constexpr int64_t longest_row = 2048;
 /// The same where each element stands for a long reduction, as a channel of an instance norm does.
 constexpr int64_t longest_deep_row = 64;
-
-Shape pick(const Shape& shape, const Ints& axes) {
-  Shape sizes;
-  for (const int64_t axis : axes) sizes.push_back(shape[axis]);
-  return sizes;
-}
 
 /// Which loop walks which axes of the domain. Each list is outermost first.
 struct Nest {
@@ -50,7 +44,7 @@ class Loops {
         column_(nest_.vector.empty() ? Size(0) : Size::index("column", length_)),
         out_(region, target, point()) {}
 
-  Kernel write() {
+  Recipe write() {
     const std::string row = out_.fragment([&] {
       if (nest_.vector_is_reduced) return write_row();
       vector_loop([&] { write_row(); });
@@ -85,13 +79,9 @@ class Loops {
 
   Index point() const {
     Index index = loop_index(region_.domain, "r");
-    auto spread = [&](const Size& flat, const Ints& axes) {
-      const Index parts = unflatten(flat, pick(region_.domain, axes));
-      for (size_t i = 0; i < axes.size(); ++i) index[axes[i]] = parts[i];
-    };
-    spread(cuts_ == 1 ? row_ : Size::index("whole", product(pick(region_.domain, nest_.rows))),
-           nest_.rows);
-    spread(column_, nest_.vector);
+    const Size whole = Size::index("whole", product(pick(region_.domain, nest_.rows)));
+    spread_over(index, region_.domain, nest_.rows, cuts_ == 1 ? row_ : whole);
+    spread_over(index, region_.domain, nest_.vector, column_);
     return index;
   }
 
@@ -213,13 +203,13 @@ std::vector<Nest> candidates(const Region& region) {
   return nests;
 }
 
-Kernel generate_loops(const Region& region, const Target& target) {
-  Kernel best;
+Recipe generate_loops(const Region& region, const Target& target) {
+  Recipe best;
   double least = HUGE_VAL;
   bool scatters = false;
   for (const Nest& nest : candidates(region)) {
     Loops loops(region, target, nest);
-    Kernel kernel = loops.write();
+    Recipe kernel = loops.write();
     // The earlier candidates walk memory in order, which the cost does not see.
     if (loops.cost() < 0.8 * least) {
       least = loops.cost();
@@ -229,11 +219,6 @@ Kernel generate_loops(const Region& region, const Target& target) {
     }
   }
   return scatters ? generate_transposing(region, target).value_or(best) : best;
-}
-
-bool is_loop_body(const Node& node) {
-  using enum Op::Kind;
-  return node.is(elementwise) || node.is(movement) || node.is(gather) || node.is(reduce);
 }
 
 }  // namespace

@@ -3,9 +3,9 @@
 
 #include <algorithm>
 
+#include "codegen/scalars.h"
 #include "codegen/simd/anchors.h"
 #include "codegen/simd/emitter.h"
-#include "codegen/simd/scalars.h"
 #include "ops/check.h"
 
 namespace graft::simd {
@@ -22,30 +22,17 @@ constexpr int64_t largest_head = 1024;
 /// So many rows make fetching their keys a twentieth of the work.
 constexpr int64_t task_rows = 96;
 
-bool has_no_doubles(const Node& node) {
-  return std::ranges::count(node.operands, DType::f64, &Value::dtype) == 0;
-}
-
 bool is_attention(const Node& node) {
-  if (!node.is(PagedAttention::op) || !has_no_doubles(node)) return false;
+  if (!node.is(PagedAttention::op) || has_doubles(node)) return false;
   const Size& size = node.type().dim(2);
   return size.is_constant() && size.constant() >= 1 && size.constant() <= largest_head;
-}
-
-/// Caches are plain, and the other operands may be any views.
-Terms paged_terms(const Node& node, const Target& /*target*/) {
-  Terms terms{{}, {Layout()}};
-  for (size_t i = 0; i < node.operands.size(); ++i)
-    terms.operands.push_back(node.op->reads_as_stored(i) ? Terms::Operand{Layout()}
-                                                         : Terms::Operand{.strided = true});
-  return terms;
 }
 
 std::string start_of(Emitter& out, Value cache) {
   return out.pointer(out.address(cache, Index(4, 0)));
 }
 
-Kernel generate_attention(const Region& region, const Target& target) {
+Recipe generate_attention(const Region& region, const Target& target) {
   const Node& node = *region.anchor;
   const Value q = node.operands[0], keys = node.operands[1], tables = node.operands[3];
   const Size positions = tables.dim(1) * keys.dim(1);
@@ -101,9 +88,9 @@ Kernel generate_attention(const Region& region, const Target& target) {
   return out.finish(attention_pattern, holes, tasks, scratch_bytes);
 }
 
-bool is_write(const Node& node) { return node.is(PagedWrite::op) && has_no_doubles(node); }
+bool is_write(const Node& node) { return node.is(PagedWrite::op) && !has_doubles(node); }
 
-Kernel generate_write(const Region& region, const Target& target) {
+Recipe generate_write(const Region& region, const Target& target) {
   const Node& node = *region.anchor;
   const Value cache = node.operands[0], rows = node.operands[1];
   const Index at = {Size::index("token", rows.dim(0)), Size::index("head", rows.dim(1)),
@@ -138,7 +125,7 @@ Kernel generate_write(const Region& region, const Target& target) {
 
 }  // namespace
 
-const Anchor paged_attention_anchor = {is_attention, paged_terms, generate_attention};
-const Anchor paged_write_anchor = {is_write, paged_terms, generate_write};
+const Anchor paged_attention_anchor = {is_attention, any_views, generate_attention};
+const Anchor paged_write_anchor = {is_write, any_views, generate_write};
 
 }  // namespace graft::simd

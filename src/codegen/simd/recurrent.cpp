@@ -32,7 +32,7 @@ Terms recurrent_terms(const Node& node, const Target& target) {
   return terms;
 }
 
-Kernel generate_recurrent(const Region& region, const Target& target) {
+Recipe generate_recurrent(const Region& region, const Target& target) {
   const Node& node = *region.anchor;
   const auto how = node.as<Recurrent>();
   const Shape& shape = node.type().shape;

@@ -3,9 +3,10 @@
 
 #include <algorithm>
 
+#include "codegen/lines.h"
+#include "codegen/scalars.h"
 #include "codegen/simd/anchors.h"
 #include "codegen/simd/emitter.h"
-#include "codegen/simd/scalars.h"
 #include "ops/check.h"
 #include "ops/elementwise.h"
 #include "ops/reduce.h"
@@ -28,44 +29,17 @@ constexpr int64_t grain = 8192;
 /// Enough neighbouring lines that a scatter walks memory in long runs. A multiple of any vector.
 constexpr int64_t scatter_span = 1024;
 
-/// The first operand as [outer, length, inner], in the templates' variables.
-struct Lines {
-  Shape before, after;
-  Size length, outer, inner, position;
+Recipe finish(const Lines& lines, Emitter& out, std::string_view pattern, Holes holes,
+              const Size& work) {
+  return out.finish(pattern, lines.with_sizes(out, std::move(holes)),
+                    floor_div(lines.count() * work, grain) + 1);
+}
 
-  Lines(const Node& node, int64_t axis) {
-    const Shape& shape = node.operands[0].shape();
-    before = {shape.begin(), shape.begin() + axis};
-    after = {shape.begin() + axis + 1, shape.end()};
-    length = shape[axis];
-    outer = Size::index("outer", product(before));
-    inner = Size::index("inner", product(after));
-    position = Size::index("position", length);
-  }
-
-  bool are_lone() const { return product(after) == 1; }
-
-  Index at(const Size& along) const {
-    Index index = unflatten(outer, before);
-    index.push_back(along);
-    for (const Size& i : unflatten(inner, after)) index.push_back(i);
-    return index;
-  }
-
-  Kernel finish(Emitter& out, std::string_view pattern, Holes holes, const Size& work) const {
-    holes.insert({{"outer", out.invariant(product(before))},
-                  {"length", out.invariant(length)},
-                  {"inner", out.invariant(product(after))}});
-    return out.finish(pattern, std::move(holes),
-                      floor_div(product(before) * work * product(after), grain) + 1);
-  }
-};
-
-Kernel generate_scan(const Region& region, const Target& target) {
+Recipe generate_scan(const Region& region, const Target& target) {
   const Node& node = *region.anchor;
   const auto how = node.as<Scan>();
   const Reducer& reducer = *reducer_named(how.combine);
-  const Lines lines(node, how.axis);
+  const Lines lines(node.operands[0].shape(), how.axis);
   const DType dtype = node.type().dtype;
   // An f32 running sum loses a digit for each tenfold of its length.
   const DType wide = dtype == DType::f32 && &reducer.combine == &op::add ? DType::f64 : dtype;
@@ -80,18 +54,18 @@ Kernel generate_scan(const Region& region, const Target& target) {
       out.store(node);
     });
   });
-  return lines.finish(out, scan_pattern,
-                      {{"T", register_type(wide)},
-                       {"identity", literal(tensor_of(wide, {}, {reducer.identity}))},
-                       {"step", step}},
-                      lines.length);
+  return finish(lines, out, scan_pattern,
+                {{"T", register_type(wide)},
+                 {"identity", literal(tensor_of(wide, {}, {reducer.identity}))},
+                 {"step", step}},
+                lines.length);
 }
 
-Kernel generate_sort(const Region& region, const Target& target) {
+Recipe generate_sort(const Region& region, const Target& target) {
   const Node& node = *region.anchor;
   const auto how = node.as<Sort>();
   const Value x = node.operands[0];
-  const Lines lines(node, how.axis);
+  const Lines lines(node.operands[0].shape(), how.axis);
 
   Emitter out(region, target, lines.at(0));
   const std::string key = out.fragment([&] {
@@ -99,21 +73,21 @@ Kernel generate_sort(const Region& region, const Target& target) {
     out.line("return {}{}[0];", x.dtype() == DType::boolean ? "-" : "",
              out.at(x, lines.at(lines.position)));
   });
-  return lines.finish(out, sort_pattern,
-                      {{"T", register_type(x.dtype())},
-                       {"key", key},
-                       {"descending", how.descending},
-                       {"count", out.invariant(how.count[0])}},
-                      lines.length + how.count[0] * 16);
+  return finish(lines, out, sort_pattern,
+                {{"T", register_type(x.dtype())},
+                 {"key", key},
+                 {"descending", how.descending},
+                 {"count", out.invariant(how.count[0])}},
+                lines.length + how.count[0] * 16);
 }
 
-Kernel generate_scatter(const Region& region, const Target& target) {
+Recipe generate_scatter(const Region& region, const Target& target) {
   const Node& node = *region.anchor;
   const auto how = node.as<Scatter>();
   const Value indices = node.operands[1];
   const Value updates = node.operands[2];
   const DType dtype = node.type().dtype;
-  const Lines lines(node, how.axis);
+  const Lines lines(node.operands[0].shape(), how.axis);
   const Index from = lines.at(Size::index("update", updates.dim(how.axis)));
   // Neighbouring lines move as vectors if they share their indices.
   const bool together =
@@ -149,30 +123,20 @@ Kernel generate_scatter(const Region& region, const Target& target) {
       out.line("gk_store_{}({}, {}, active);", stored_type(dtype), place, to_stored(dtype, value));
     });
   });
-  return lines.finish(out, scatter_pattern,
-                      {{"span", span},
-                       {"lone", lines.are_lone() ? 1 : 0},
-                       {"together", together ? "LANES" : "1"},
-                       {"updates", out.invariant(updates.dim(how.axis))},
-                       {"copy", copy},
-                       {"update", update}},
-                      lines.length + updates.dim(how.axis));
-}
-
-/// The operands may be any views.
-Terms serial_terms(const Node& node, const Target& /*target*/) {
-  return {std::vector<Terms::Operand>(node.operands.size(), {.strided = true}), {Layout()}};
-}
-
-template <const Op& op>
-bool is(const Node& node) {
-  return node.is(op);
+  return finish(lines, out, scatter_pattern,
+                {{"span", span},
+                 {"lone", lines.are_lone() ? 1 : 0},
+                 {"together", together ? "LANES" : "1"},
+                 {"updates", out.invariant(updates.dim(how.axis))},
+                 {"copy", copy},
+                 {"update", update}},
+                lines.length + updates.dim(how.axis));
 }
 
 }  // namespace
 
-const Anchor scan_anchor = {is<Scan::op>, serial_terms, generate_scan};
-const Anchor sort_anchor = {is<Sort::op>, serial_terms, generate_sort};
-const Anchor scatter_anchor = {is<Scatter::op>, serial_terms, generate_scatter};
+const Anchor scan_anchor = {is<Scan::op>, any_views, generate_scan};
+const Anchor sort_anchor = {is<Sort::op>, any_views, generate_sort};
+const Anchor scatter_anchor = {is<Scatter::op>, any_views, generate_scatter};
 
 }  // namespace graft::simd

@@ -1,5 +1,6 @@
 #include "codegen/simd/simd.h"
 
+#include "codegen/scalars.h"
 #include "codegen/simd/anchors.h"
 #include "codegen/source.h"
 
@@ -22,11 +23,7 @@ const Anchor* anchor_for(const Node& node) {
 
 }  // namespace
 
-bool Target::overrides(std::string_view primitive) const {
-  return prelude.find(sformat("#define {}", primitive)) != std::string::npos;
-}
-
-std::string refusal(const Node& node) {
+std::string refusal(const Node& node, const Target& /*target*/) {
   return anchor_for(node) != nullptr ? "" : "the generator has no kernel for it as a whole";
 }
 
@@ -34,7 +31,7 @@ Terms terms(const Node& node, const Target& target) {
   return anchor_for(node)->terms(node, target);
 }
 
-Kernel generate(const Region& region, const Target& target) {
+Recipe generate(const Region& region, const Target& target) {
   return anchor_for(*region.anchor)->generate(region, target);
 }
 
@@ -48,7 +45,8 @@ std::string with_prelude(const std::string& source, const Target& target) {
   return fill(prelude, {{"lanes", target.lanes},
                         {"zip_low", zipped(0)},
                         {"zip_high", zipped(target.lanes / 2)},
-                        {"overrides", target.prelude}}) +
+                        {"overrides", target.prelude},
+                        {"elements", element_primitives}}) +
          source;
 }
 

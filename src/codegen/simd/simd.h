@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "codegen/recipe.h"
 #include "ir/region.h"
 #include "transform/fold.h"
 
@@ -16,15 +17,13 @@ struct Target {
   int64_t cache_bytes = 1 << 18;
   std::string prelude;
 
-  bool multiplies_bytes() const { return overrides("gk_add_quads"); }
-  bool multiplies_i16() const { return overrides("gk_add_pairs"); }
-  bool multiplies_bf16() const { return overrides("gk_add_bf16_pairs"); }
-  /// A device that defines a primitive is taken to have an instruction for it.
-  bool overrides(std::string_view primitive) const;
+  bool multiplies_bytes() const { return defines(prelude, "gk_add_quads"); }
+  bool multiplies_i16() const { return defines(prelude, "gk_add_pairs"); }
+  bool multiplies_bf16() const { return defines(prelude, "gk_add_bf16_pairs"); }
 };
 
 /// Why there is no kernel for this node; empty if there is one.
-std::string refusal(const Node& node);
+std::string refusal(const Node& node, const Target& target);
 
 Terms terms(const Node& node, const Target& target);
 
@@ -34,17 +33,7 @@ bool may_tailor(const Node& node);
 Value tailor(const Node& node, const Values& operands, const std::vector<Known>& known,
              const Target& target, bool allows_winograd);
 
-struct Kernel {
-  /// It depends on no hint, so it serves every size that passes the guards.
-  std::string source;
-  Size tasks = 1;
-  int64_t scratch_bytes = 0;  ///< For each of the workers.
-  int workers = 1;
-  /// The nodes that may report a bad index, by their number less one.
-  std::vector<const Node*> checked;
-};
-
-Kernel generate(const Region& region, const Target& target);
+Recipe generate(const Region& region, const Target& target);
 /// A kernel's source, after the definitions that every kernel shares.
 std::string with_prelude(const std::string& source, const Target& target);
 

@@ -15,7 +15,7 @@ Terms suppress_terms(const Node& /*node*/, const Target& /*target*/) {
   return {{{.layout = Layout()}, {.strided = true}, {.strided = true}}, {Layout()}};
 }
 
-Kernel generate_suppress(const Region& region, const Target& target) {
+Recipe generate_suppress(const Region& region, const Target& target) {
   const Node& node = *region.anchor;
   const Value boxes = node.operands[0];
   const Size line = Size::index("line", boxes.dim(0));

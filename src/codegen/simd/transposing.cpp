@@ -81,7 +81,7 @@ std::optional<Run> find_run(const Shape& domain, Suits suits) {
 
 }  // namespace
 
-std::optional<Kernel> generate_transposing(const Region& region, const Target& target) {
+std::optional<Recipe> generate_transposing(const Region& region, const Target& target) {
   const Shape& domain = region.domain;
   const Size count = product(domain);
   if (region.anchor->is(Op::Kind::reduce) || region.outputs.size() != 1 || domain.size() < 2 ||

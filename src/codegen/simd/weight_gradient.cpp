@@ -28,7 +28,7 @@ Terms weight_gradient_terms(const Node& node, const Target& /*target*/) {
   return {{{channels_last}, {channels_last}}, {Layout()}};
 }
 
-Kernel generate_weight_gradient(const Region& region, const Target& target) {
+Recipe generate_weight_gradient(const Region& region, const Target& target) {
   const Node& node = *region.anchor;
   const auto how = node.as<ConvWeightGradient>();
   const Value x = node.operands[0], dy = node.operands[1];

@@ -85,7 +85,7 @@ Terms winograd_terms(const Node& node, const Target& target) {
   return {{{channels_last, true}, {Layout({3, 0, 1, 2}, {{3, width}})}}, {channels_last}};
 }
 
-Kernel generate_winograd(const Region& region, const Target& target) {
+Recipe generate_winograd(const Region& region, const Target& target) {
   const Node& node = *region.anchor;
   const auto how = node.as<WinogradConv>();
   const Value x = node.operands[0], w = node.operands[1];

@@ -86,7 +86,8 @@ class Launch {
   }
 
   graft_launch arguments(const Guarded* status) {
-    const int64_t each = view_ ? step_.kernel->workspace(view_->view) : step_.recipe.scratch_bytes;
+    const int64_t each = view_ ? step_.kernel->workspace(view_->view)
+                               : step_.recipe.scratch_bytes.evaluate(symbols_);
     const int64_t all = view_ ? each : each * step_.recipe.workers;
     allocated_.resize(provider_.has(GRAFT_ALLOCATES_OUTPUTS) ? step_.region.outputs.size() : 0);
     return {.size = sizeof(graft_launch),

@@ -75,9 +75,7 @@ int64_t memory_bytes(const Division& division, const Binding& step) {
   const Program& program = *step.program;
   const Space space = program.device->space();
   const bool holds_state = space == Space::host || !division.syllabus.training.offload;
-  const auto arena = step.memory.arena_bytes.find(space);
-  int64_t bytes = (holds_state ? division.state_bytes() : 0) +
-                  (arena != step.memory.arena_bytes.end() ? arena->second : 0);
+  int64_t bytes = (holds_state ? division.state_bytes() : 0) + step.memory.arena_bytes(space);
   for (size_t i = 0; i < program.slots.size(); ++i) {
     const Slot& slot = program.slots[i];
     const bool is_new_state =

@@ -8,11 +8,7 @@ GK_INLINE Key key($parameters, i64 outer, i64 inner, i64 position) {
   $key
 }
 
-// Positions break ties, which makes the order stable.
-GK_INLINE int precedes(Key a, i64 i, Key b, i64 j) {
-  const int less = (a < b) | ((a == a) & (b != b)), greater = (b < a) | ((b == b) & (a != a));
-  return $descending ? greater | (!less & (i < j)) : less | (!greater & (i < j));
-}
+GK_INLINE int precedes(Key a, i64 i, Key b, i64 j) { return $descending ? gk_precedes(b, i, a, j) : gk_precedes(a, i, b, j); }
 
 // Puts `position` in the hole, or as far below it as it belongs.
 static void sink($parameters, i64 outer, i64 inner, i64* heap, i64 size, i64 hole, i64 position) {

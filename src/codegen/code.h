@@ -10,7 +10,7 @@
 #include "base/format.h"
 #include "ir/size.h"
 
-namespace graft::simd {
+namespace graft {
 
 class Code {
  public:
@@ -47,4 +47,4 @@ class Code {
   std::set<int> symbols_;
 };
 
-}  // namespace graft::simd
+}  // namespace graft

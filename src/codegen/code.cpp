@@ -1,8 +1,8 @@
-#include "codegen/simd/code.h"
+#include "codegen/code.h"
 
 #include <utility>
 
-namespace graft::simd {
+namespace graft {
 
 void Code::append(const std::string& text) {
   if (!text_.empty()) text_ += '\n';
@@ -40,7 +40,7 @@ std::string Code::remembered(uint64_t key, const std::function<std::string()>& m
 }
 
 std::string Code::spell(const Size& size, bool declare) {
-  if (size == INT64_MIN) return "(-__INT64_MAX__ - 1)";
+  if (size == INT64_MIN) return "(-9223372036854775807 - 1)";
   return size.str([&](const Size::Atom& atom) {
     if (atom.kind == Size::Atom::Kind::symbol) symbols_.insert(atom.id);
     if (atom.kind != Size::Atom::Kind::quotient) return atom.name;
@@ -60,4 +60,4 @@ std::string Code::invariant(const Size& size) {
   return size.is_constant() ? size.str() : sformat("({})", spell(size, false));
 }
 
-}  // namespace graft::simd
+}  // namespace graft

@@ -1,11 +1,11 @@
-#include "codegen/simd/scalars.h"
+#include "codegen/scalars.h"
 
 #include <cmath>
 
 #include "codegen/source.h"
 #include "ops/elementwise.h"
 
-namespace graft::simd {
+namespace graft {
 namespace {
 
 std::string spell(Wide number) {
@@ -14,12 +14,16 @@ std::string spell(Wide number) {
 }
 
 std::string spell(double number, DType dtype) {
-  if (std::isnan(number)) return "__builtin_nan(\"\")";
-  if (std::isinf(number)) return number < 0 ? "-__builtin_inf()" : "__builtin_inf()";
+  if (std::isnan(number)) return "GK_NAN";
+  if (std::isinf(number)) return number < 0 ? "-GK_INFINITY" : "GK_INFINITY";
   return dtype == DType::f64 ? sformat("{:.16e}", number) : sformat("{:.8e}f", number);
 }
 
 }  // namespace
+
+const std::string_view element_primitives =
+#include "elements.c.inc"
+    ;
 
 std::string stored_type(DType dtype) {
   if (dtype == DType::boolean) return "u8";
@@ -69,7 +73,7 @@ std::string converted(const std::string& vector, DType from, DType to) {
 }
 
 std::string reinterpreted(const std::string& vector, DType from, DType to) {
-  return from_stored(to, sformat("(v{}){}", stored_type(to), to_stored(from, vector)));
+  return from_stored(to, sformat("gk_bits({}, {})", stored_type(to), to_stored(from, vector)));
 }
 
 std::string applied(const Op& op, DType dtype, std::vector<std::string> operands) {
@@ -80,13 +84,10 @@ std::string applied(const Op& op, DType dtype, std::vector<std::string> operands
   if (as_numbers)
     for (std::string& operand : operands) operand = sformat("(-{})", operand);
   operands.resize(3);
-  const std::string code = fill(is_float(dtype) ? meaning.real.code : meaning.whole.code,
-                                {{"a", operands[0]},
-                                 {"b", operands[1]},
-                                 {"c", operands[2]},
-                                 {"T", register_type(dtype)},
-                                 {"f", dtype == DType::f64 ? "" : "f"}});
+  const std::string code = fill(
+      is_float(dtype) ? meaning.real.code : meaning.whole.code,
+      {{"a", operands[0]}, {"b", operands[1]}, {"c", operands[2]}, {"T", register_type(dtype)}});
   return as_numbers ? sformat("gk_mask(({}) != 0)", code) : code;
 }
 
-}  // namespace graft::simd
+}  // namespace graft

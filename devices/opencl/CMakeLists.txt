@@ -1,0 +1,10 @@
+find_package(OpenCL)
+if(OpenCL_FOUND)
+  add_library(graft_opencl MODULE kernels.cpp opencl.cpp platform.cpp)
+  target_link_libraries(graft_opencl PRIVATE OpenCL::OpenCL)
+else()
+  add_library(graft_opencl MODULE absent.c)
+endif()
+target_include_directories(graft_opencl PRIVATE ${PROJECT_SOURCE_DIR}/include)
+set_target_properties(graft_opencl PROPERTIES
+                      LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${GRAFT_PLUGIN_DIR})
