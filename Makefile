@@ -10,6 +10,7 @@
 #   make bench-train  compare the Trainer with PyTorch
 #   make bench-ranks  compare two ranks with PyTorch's DDP, and measure what four need
 #   make bench-generate  compare text generation with llama.cpp
+#   make bench-opencl  compare matmul with CLBlast, and measure what fusion gains
 #   make lint      check formatting, lint and types
 #   make format    fix formatting
 
@@ -18,9 +19,11 @@ WERROR ?= OFF
 # A folder of NAME.onnx and NAME.in.npz. The default is exported on first use, with PyTorch.
 MODELS ?= build/models
 
+# A device lists its own in devices/NAME/build-packages and test-packages.
+packages_for = $(foreach list,$(wildcard devices/*/$(1)-packages),$(file < $(list)))
 BUILD_PACKAGES = cmake ninja-build ccache g++ libfmt-dev nlohmann-json3-dev libxxhash-dev \
                  libprotozero-dev libcli11-dev libzip-dev libgtest-dev libdnnl-dev libgloo-dev \
-                 python3-dev python3-venv
+                 python3-dev python3-venv $(call packages_for,build)
 # For running NEON kernels on x86-64.
 EMULATION_PACKAGES = $(if $(filter x86_64,$(shell uname -m)),gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user)
 BIN = .venv/bin
@@ -33,7 +36,7 @@ FORMATTED = $$(grep -rL '[$$]' --include='*.c' src devices bench examples tests;
                find include src devices python bench examples tests -name '*.cpp' -o -name '*.h')
 
 .PHONY: run build test test-all test-hub fashion bench bench-torch bench-train bench-ranks \
-        bench-generate lint format configure packages test-packages lint-packages
+        bench-generate bench-opencl lint format configure packages test-packages lint-packages
 .NOTPARALLEL:
 
 run: build .venv/has-demo
@@ -88,6 +91,10 @@ bench-ranks: .venv-export/has-export build .venv/has-test
 bench-generate: build .venv/has-test
 	@$(BIN)/python bench/generation.py $(ARGS)
 
+bench-opencl: build test-packages $(EXPORTED)
+	@scripts/install-packages libclblast1
+	@$(BIN)/python bench/opencl.py --models $(MODELS) $(ARGS)
+
 lint: build lint-packages
 	@echo clang-format; clang-format --dry-run --Werror $(FORMATTED)
 	$(BIN)/ruff format --check --quiet
@@ -108,7 +115,7 @@ packages:
 	@scripts/install-packages $(BUILD_PACKAGES)
 
 test-packages: .venv/has-test .venv/old-onnx
-	@scripts/install-packages clang openmpi-bin iproute2 $(EMULATION_PACKAGES)
+	@scripts/install-packages clang openmpi-bin iproute2 $(EMULATION_PACKAGES) $(call packages_for,test)
 
 lint-packages: .venv/has-lint
 	@scripts/install-packages clang-format clang-tidy

@@ -49,8 +49,8 @@ void bind_stream(nb::module_& module) {
            [](Stream& stream) {
              return patiently([&](const Poll& poll) { return stream.next(poll); });
            })
-      .def("cancel", &Stream::cancel)
-      .def("finish_reason", &Stream::finish_reason);
+      .def("cancel", &Stream::cancel, nb::call_guard<WithoutGil>())
+      .def("finish_reason", &Stream::finish_reason, nb::call_guard<WithoutGil>());
 }
 
 }  // namespace
@@ -71,7 +71,7 @@ void bind_generator(nb::module_& module) {
              return patiently(
                  [&](const Poll& poll) { return generator.generate(prompts, sampling, poll); });
            })
-      .def("stream", &Generator::stream)
+      .def("stream", &Generator::stream, nb::call_guard<WithoutGil>())
       .def("score",
            [](const Generator& generator, const Tokens& tokens) {
              return patiently([&](const Poll& poll) { return generator.score(tokens, poll); });

@@ -29,15 +29,15 @@ GK_INLINE vi32 cpu_add_pairs(vi32 total, vi32 a, vi32 b) {
 }
 #define gk_add_pairs cpu_add_pairs
 #define gk_add_nibble_quads(total, a, b) \
-  ({ vi32 sums = total, products; __asm__("vpmaddubsw %3, %2, %1; vpaddw %1, %0, %0" : "+v"(sums), "=&v"(products) : "v"(a), "v"(b)); sums; })
+  ({ vi32 cpu_sums = total, cpu_products; __asm__("vpmaddubsw %3, %2, %1; vpaddw %1, %0, %0" : "+v"(cpu_sums), "=&v"(cpu_products) : "v"(a), "v"(b)); cpu_sums; })
 #define cpu_convert(V, instruction, x) \
-  ({ V converted; __asm__(instruction " %1, %0" : "=x"(converted) : "x"(x)); converted; })
+  ({ V cpu_converted; __asm__(instruction " %1, %0" : "=x"(cpu_converted) : "x"(x)); cpu_converted; })
 #define gk_from_bf16(x) ((vf32)(cpu_convert(vu32, "vpmovzxwd", x) << 16))
 #define gk_bounded(x, low, high) \
-  ({ vf32 within = x; __asm__("vmaxps %1, %0, %0; vminps %2, %0, %0" : "+&v"(within) : "v"(low), "v"(high)); within; })
-#define gk_larger(a, b) ({ vf32 larger; __asm__("vmaxps %2, %1, %0" : "=v"(larger) : "v"(a), "v"(b)); larger; })
+  ({ vf32 cpu_within = x; __asm__("vmaxps %1, %0, %0; vminps %2, %0, %0" : "+&v"(cpu_within) : "v"(low), "v"(high)); cpu_within; })
+#define gk_larger(a, b) ({ vf32 cpu_larger; __asm__("vmaxps %2, %1, %0" : "=v"(cpu_larger) : "v"(a), "v"(b)); cpu_larger; })
 #define cpu_widen(instruction, x) \
-  ({ const __auto_type bytes = x; vi32 wide; __asm__(instruction " %1, %0" : "=x"(wide) : "m"(bytes)); wide; })
+  ({ const __auto_type cpu_bytes = x; vi32 cpu_wide; __asm__(instruction " %1, %0" : "=x"(cpu_wide) : "m"(cpu_bytes)); cpu_wide; })
 #define gk_widen_u8(x) cpu_widen("vpmovzxbd", x)
 #define gk_widen_i8(x) cpu_widen("vpmovsxbd", x)
 #ifdef __F16C__

@@ -1,10 +1,14 @@
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${GRAFT_PLUGIN_DIR})
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
+include_directories(${PROJECT_SOURCE_DIR}/include)
+
 find_package(OpenCL)
 if(OpenCL_FOUND)
+  link_libraries(OpenCL::OpenCL ${CMAKE_DL_LIBS})
   add_library(graft_opencl MODULE kernels.cpp opencl.cpp platform.cpp)
-  target_link_libraries(graft_opencl PRIVATE OpenCL::OpenCL)
+  add_executable(opencl_compiler compiler.cpp platform.cpp)
+  add_dependencies(graft_opencl opencl_compiler)
+  install(TARGETS opencl_compiler DESTINATION ${GRAFT_PLUGIN_DIR})
 else()
   add_library(graft_opencl MODULE absent.c)
 endif()
-target_include_directories(graft_opencl PRIVATE ${PROJECT_SOURCE_DIR}/include)
-set_target_properties(graft_opencl PROPERTIES
-                      LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${GRAFT_PLUGIN_DIR})

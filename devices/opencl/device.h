@@ -1,14 +1,12 @@
 // What the parts of the OpenCL plugin share.
 #pragma once
 
-#define CL_TARGET_OPENCL_VERSION 120
-#include <CL/cl.h>
 #include <graft/plugin.h>
 
 #include <atomic>
 #include <memory>
-#include <string>
-#include <vector>
+
+#include "platform.h"
 
 namespace graft::opencl {
 
@@ -24,27 +22,13 @@ struct Releasing {
 template <class Handle, auto release>
 using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Releasing<release>>;
 
-/// Of every platform, GPUs first. If there is none, `problem` says why.
-struct Devices {
-  std::vector<cl_device_id> usable;
-  std::string problem;
-};
-const Devices& all_devices();
-
-template <class T>
-T property(cl_device_id id, cl_device_info name) {
-  T value{};
-  clGetDeviceInfo(id, name, sizeof value, &value, nullptr);
-  return value;
-}
-std::string text_property(cl_device_id id, cl_device_info name);
-
 /// Fills in the device's target, provider and description.
 void describe_kernels(graft_device& device, bool in_lockstep);
 
 }  // namespace graft::opencl
 
 struct graft_device {
+  int index;
   cl_device_id id;
   graft::opencl::Owned<cl_context, clReleaseContext> context;
   /// For the copies that name no stream.

@@ -1,5 +1,9 @@
 // The `generated` provider: the prelude, the platform's compiler, and launches.
+#include <dlfcn.h>
+
 #include <algorithm>
+#include <cstring>
+#include <filesystem>
 #include <mutex>
 
 #include "device.h"
@@ -50,58 +54,44 @@ constexpr const char* halves = R"(
 #define gk_to_f16(x) as_ushort(convert_half_rte(x))
 )";
 
-std::string build_log(const graft_device& device, cl_program program) {
-  size_t size = 0;
-  clGetProgramBuildInfo(program, device.id, CL_PROGRAM_BUILD_LOG, 0, nullptr, &size);
-  std::string log(size, '\0');
-  clGetProgramBuildInfo(program, device.id, CL_PROGRAM_BUILD_LOG, size, log.data(), nullptr);
-  return log;
-}
-
-/// Takes over a program from source or from a binary.
-graft_status build(graft_device* device, cl_program program, graft_kernel** built) {
+graft_status load(graft_device* device, const void* bytes, size_t count, graft_kernel** loaded) {
+  const auto* binary = static_cast<const unsigned char*>(bytes);
   auto kernel = std::make_unique<graft_kernel>();
-  kernel->program.reset(program);
-  cl_int error =
-      clBuildProgram(program, 1, &device->id, device->build_options.c_str(), nullptr, nullptr);
-  if (error == CL_BUILD_PROGRAM_FAILURE)
-    return host->fail(GRAFT_FAILED, "the OpenCL compiler failed:\n%.2000s",
-                      build_log(*device, program).c_str());
-  if (error != CL_SUCCESS) return checked(error, "clBuildProgram");
-  kernel->main.reset(clCreateKernel(program, "graft_main", &error));
-  if (error == CL_SUCCESS) *built = kernel.release();
-  return checked(error, "clCreateKernel");
-}
-
-graft_status prepare(graft_device* device, const graft_region* region, graft_kernel** kernel) {
-  const char* source = region->source;
+  kernel->binary.assign(binary, binary + count);
   cl_int error = CL_SUCCESS;
-  cl_program program =
-      clCreateProgramWithSource(device->context.get(), 1, &source, nullptr, &error);
-  return error == CL_SUCCESS ? build(device, program, kernel)
-                             : checked(error, "clCreateProgramWithSource");
+  kernel->program.reset(clCreateProgramWithBinary(device->context.get(), 1, &device->id, &count,
+                                                  &binary, nullptr, &error));
+  if (error == CL_SUCCESS)
+    error = clBuildProgram(kernel->program.get(), 1, &device->id, device->build_options.c_str(),
+                           nullptr, nullptr);
+  if (error == CL_SUCCESS)
+    kernel->main.reset(clCreateKernel(kernel->program.get(), "graft_main", &error));
+  if (error == CL_SUCCESS) *loaded = kernel.release();
+  return checked(error, "loading a binary");
 }
 
 graft_status save(graft_device* /*device*/, graft_kernel* kernel, const void** bytes,
                   size_t* count) {
-  cl_int error = clGetProgramInfo(kernel->program.get(), CL_PROGRAM_BINARY_SIZES, sizeof *count,
-                                  count, nullptr);
-  if (error != CL_SUCCESS || *count == 0) return host->fail(GRAFT_REFUSED, "it gives no binary");
-  kernel->binary.resize(*count);
-  unsigned char* start = kernel->binary.data();
-  *bytes = start;
-  error =
-      clGetProgramInfo(kernel->program.get(), CL_PROGRAM_BINARIES, sizeof start, &start, nullptr);
-  return checked(error, "clGetProgramInfo");
+  *bytes = kernel->binary.data();
+  *count = kernel->binary.size();
+  return GRAFT_OK;
 }
 
-graft_status load(graft_device* device, const void* bytes, size_t count, graft_kernel** kernel) {
-  const auto* binary = static_cast<const unsigned char*>(bytes);
-  cl_int error = CL_SUCCESS;
-  cl_program program = clCreateProgramWithBinary(device->context.get(), 1, &device->id, &count,
-                                                 &binary, nullptr, &error);
-  return error == CL_SUCCESS ? build(device, program, kernel)
-                             : checked(error, "clCreateProgramWithBinary");
+graft_status prepare(graft_device* device, const graft_region* region, graft_kernel** kernel) {
+  Dl_info plugin{};
+  dladdr(&host, &plugin);
+  const std::string compiler =
+      std::filesystem::path(plugin.dli_fname).replace_filename("opencl_compiler");
+  const std::string index = std::to_string(device->index);
+  const char* command[] = {compiler.c_str(), index.c_str(),  device->build_options.c_str(),
+                           "{source}.cl",    "{output}.bin", nullptr};
+  void* binary = nullptr;
+  size_t count = 0;
+  graft_status status =
+      host->run_compiler(command, region->source, std::strlen(region->source), &binary, &count);
+  if (status == GRAFT_OK) status = load(device, binary, count, kernel);
+  std::free(binary);
+  return status;
 }
 
 graft_status launch(graft_device* /*device*/, graft_kernel* kernel, const graft_launch* launch) {

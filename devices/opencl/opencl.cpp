@@ -5,6 +5,12 @@ namespace graft::opencl {
 
 const graft_host* host;
 
+graft_status checked(cl_int error, const char* what) {
+  if (error == CL_SUCCESS) return GRAFT_OK;
+  return host->fail(error == CL_MEM_OBJECT_ALLOCATION_FAILURE ? GRAFT_OUT_OF_MEMORY : GRAFT_FAILED,
+                    "%s gave %s", what, error_name(error).c_str());
+}
+
 namespace {
 
 enum Option { shape, build_options };
@@ -20,11 +26,10 @@ graft_status count(int32_t* devices) {
 
 graft_status open(const graft_settings* settings, graft_device** opened) {
   auto device = std::make_unique<graft_device>();
+  device->index = settings->index;
   device->id = all_devices().usable[settings->index];
-  const cl_context_properties properties[] = {
-      CL_CONTEXT_PLATFORM, property<cl_context_properties>(device->id, CL_DEVICE_PLATFORM), 0};
   cl_int error = CL_SUCCESS;
-  device->context.reset(clCreateContext(properties, 1, &device->id, nullptr, nullptr, &error));
+  device->context.reset(create_context(device->id, error));
   if (error != CL_SUCCESS) return checked(error, "clCreateContext");
   device->own_queue.reset(clCreateCommandQueue(device->context.get(), device->id, 0, &error));
   if (error != CL_SUCCESS) return checked(error, "clCreateCommandQueue");

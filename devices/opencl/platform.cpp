@@ -1,8 +1,7 @@
-// Finding devices through the ICD loader, and reporting its errors.
+#include "platform.h"
+
 #include <algorithm>
 #include <map>
-
-#include "device.h"
 
 namespace graft::opencl {
 namespace {
@@ -60,7 +59,13 @@ std::string text_property(cl_device_id id, cl_device_info name) {
   return text.substr(0, text.find('\0'));
 }
 
-graft_status checked(cl_int error, const char* what) {
+cl_context create_context(cl_device_id id, cl_int& error) {
+  const cl_context_properties properties[] = {
+      CL_CONTEXT_PLATFORM, property<cl_context_properties>(id, CL_DEVICE_PLATFORM), 0};
+  return clCreateContext(properties, 1, &id, nullptr, nullptr, &error);
+}
+
+std::string error_name(cl_int error) {
 #define NAMED(code) \
   { code, #code }
   static const std::map<cl_int, const char*> names = {
@@ -69,17 +74,14 @@ graft_status checked(cl_int error, const char* what) {
       NAMED(CL_OUT_OF_RESOURCES),
       NAMED(CL_OUT_OF_HOST_MEMORY),
       NAMED(CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST),
+      NAMED(CL_BUILD_PROGRAM_FAILURE),
       NAMED(CL_INVALID_VALUE),
       NAMED(CL_INVALID_BINARY),
       NAMED(CL_INVALID_BUILD_OPTIONS),
       NAMED(CL_INVALID_WORK_GROUP_SIZE),
       NAMED(CL_INVALID_BUFFER_SIZE)};
 #undef NAMED
-  if (error == CL_SUCCESS) return GRAFT_OK;
-  const auto name = names.find(error);
-  return host->fail(error == CL_MEM_OBJECT_ALLOCATION_FAILURE ? GRAFT_OUT_OF_MEMORY : GRAFT_FAILED,
-                    "%s gave %s (%d)", what, name != names.end() ? name->second : "an error",
-                    error);
+  return names.contains(error) ? names.at(error) : "the error " + std::to_string(error);
 }
 
 }  // namespace graft::opencl

@@ -38,6 +38,9 @@ Blueprint read_blueprint(const Config& config) {
   if (config.find("quantization_config"))
     throw bad_input("its weights are quantised in a form that graft does not read")
         .remedy("load the original model, with the setting weights at int8 or int4");
+  if (!config.flag("is_causal", true))
+    throw bad_input("its attention is not causal, so it cannot generate text")
+        .remedy("a model without is_causal: false");
   Blueprint blueprint = read(config);
   if (blueprint.layers > most_layers)
     throw bad_input("it has {} layers, and the limit is {}", blueprint.layers, most_layers);

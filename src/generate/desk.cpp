@@ -40,7 +40,7 @@ std::shared_ptr<Request> Desk::request_for(const Tokens& tokens) const {
       Request{.tokens = tokens,
               .prompt_length = length,
               .limit = length,
-              .root = model.rope && model.rope->is_long(length) ? -2 : -1});
+              .root = model.rope && model.rope->is_long(length) ? long_root : usual_root});
 }
 
 std::shared_ptr<Request> Desk::to_answer(const Tokens& prompt, const Sampling& sampling) const {
@@ -80,13 +80,16 @@ void Desk::wait_until(const std::function<bool()>& is_ready, const Poll& poll) {
     std::unique_lock lock(mutex_);
     if (is_ready()) return;
     if (stepping_ == getpid()) {
+      if (stepper_ == std::this_thread::get_id())
+        throw bad_input("this thread is in the middle of one of the generator's steps")
+            .remedy("wait for tokens outside of a poll or a signal handler");
       const uint32_t seen = steps_ended_;
       lock.unlock();
       steps_ended_.wait(seen);
     } else {
       const Batch batch = scheduler_.plan();
       GRAFT_ASSERT(!batch.empty());
-      stepping_ = getpid();
+      stepping_ = getpid(), stepper_ = std::this_thread::get_id();
       lock.unlock();
       step(batch, poll);
     }

@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include <atomic>
+#include <thread>
 
 #include "base/fork.h"
 #include "generate/decoder.h"
@@ -40,6 +41,7 @@ class Desk {
   Scheduler scheduler_;
   /// The process that is in a step, or 0. A child of `fork` does not wait for its parent's.
   pid_t stepping_ = 0;
+  std::thread::id stepper_;
   std::atomic<uint32_t> steps_ended_ = 0;
 };
 

@@ -85,6 +85,7 @@ Generator::Generator(const std::string& folder, const GeneratorSettings& setting
 
 std::vector<Tokens> Generator::generate(const std::vector<Tokens>& prompts,
                                         const Sampling& sampling, const Poll& poll) const {
+  engine_->to_answer({0}, sampling);  // Its faults are no prompt's.
   std::vector<std::shared_ptr<Request>> requests;
   for (const Tokens& prompt : prompts) try {
       requests.push_back(engine_->to_answer(prompt, sampling));

@@ -6,6 +6,9 @@
 
 namespace graft::generate {
 
+/// The empty text before a prompt. Long ones, whose positions turn at other speeds, have their own.
+constexpr Prefix usual_root = -1, long_root = -2;
+
 struct Request {
   using Finish = Generator::Stream::Finish;
 
@@ -26,13 +29,12 @@ struct Request {
   std::optional<Finish> finish;
   std::optional<Error> failure;
 
-  /// The empty text before it. Prompts whose positions turn at other speeds have another.
-  Prefix root = -1;
+  Prefix root = usual_root;
   /// Its part of the cache, which it loses when it is pre-empted.
   struct Lease {
     std::vector<BlockPool::Block> blocks;
-    int64_t cached = 0;  ///< Tokens.
-    Prefix prefix = -1;  ///< Of its full blocks.
+    int64_t cached = 0;          ///< Tokens.
+    Prefix prefix = usual_root;  ///< Of its full blocks.
   } lease;
 };
 

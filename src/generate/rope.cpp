@@ -17,11 +17,11 @@ double ramp(double x, double start, double end) {
 
 }  // namespace
 
-Rope::Rope(const Config& config, int64_t head_size, int64_t context) {
+Rope::Rope(const Config& config, int64_t head_size, int64_t context) : context_(context) {
   if (head_size % 2 != 0)
     throw bad_input("a head of size {} cannot be rotated in pairs", head_size);
-  const std::optional<JsonValue> given =
-      config.find(config.find("rope_scaling") ? "rope_scaling" : "rope_parameters");
+  std::optional<JsonValue> given = config.find("rope_scaling");
+  if (!given || given->members().empty()) given = config.find("rope_parameters");
   const Config scaling = given ? Config(*given) : config;
   for (const Config* each : {&config, &scaling})
     if (each->positive("partial_rotary_factor", 1) != 1)
@@ -31,12 +31,18 @@ Rope::Rope(const Config& config, int64_t head_size, int64_t context) {
   trained_ = config.size(trained, scaling.size(trained, context));
   for (int64_t i = 0; i < head_size; i += 2)
     usual_.push_back(std::pow(theta_, static_cast<double>(-i) / static_cast<double>(head_size)));
-  if (given) scale(scaling, context);
+  if (given) scale(scaling);
 }
 
-void Rope::scale(const Config& scaling, int64_t context) {
+void Rope::extend(double factor) {
+  const double extended =
+      std::min<double>(factor * static_cast<double>(trained_), Config::largest_size);
+  context_ = std::max(context_, static_cast<int64_t>(extended));
+}
+
+void Rope::scale(const Config& scaling) {
   const std::string kind = scaling.text("rope_type", scaling.text("type", "default"));
-  const double extension = static_cast<double>(context) / static_cast<double>(trained_);
+  const double extension = static_cast<double>(context_) / static_cast<double>(trained_);
   // "dynamic" changes nothing before the end of the context.
   if (kind == "default" || kind == "dynamic") return;
   if (kind == "llama3") return scale_as_llama3(scaling);
@@ -46,6 +52,7 @@ void Rope::scale(const Config& scaling, int64_t context) {
     throw bad_input("the rope scaling '{}' is not known", kind)
         .remedy(suggest(kind, {"default", "linear", "dynamic", "llama3", "yarn", "longrope"}));
   for (double& frequency : usual_) frequency /= scaling.positive("factor");
+  extend(scaling.positive("factor"));
 }
 
 /// Pairs that turned often in training stay as they are, and those that hardly did are slowed.
@@ -61,6 +68,7 @@ void Rope::scale_as_llama3(const Config& scaling) {
 
 /// The same idea, with a ramp over the pairs' numbers, and sharper attention.
 void Rope::scale_as_yarn(const Config& scaling, double factor) {
+  extend(factor);
   const auto pairs = static_cast<double>(usual_.size());
   const auto pair_with = [&](double turns) {
     return pairs * std::log(static_cast<double>(trained_) / (turns * full_turn)) / std::log(theta_);

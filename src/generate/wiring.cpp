@@ -45,9 +45,14 @@ Value Wiring::embed(const std::string& name, Value indices, int64_t rows, int64_
   return widened(take(weight(name + ".weight", {rows, width}), indices, 0));
 }
 
-Value Wiring::embed_tokens(const std::string& name, int64_t width) {
-  token_table_ = name;
-  return embed(name, inputs_.tokens, folder_.blueprint().vocabulary, width);
+Value Wiring::embed_tokens(const std::string& name, int64_t width, bool is_tied) {
+  // A file may keep tied weights under either name.
+  const auto or_else = [&](const std::string& own, const std::string& other) {
+    const bool is_there = folder_.find(own + ".weight") != nullptr;
+    return is_tied && !is_there && folder_.find(other + ".weight") != nullptr ? other : own;
+  };
+  head_ = or_else("lm_head", name);
+  return embed(or_else(name, "lm_head"), inputs_.tokens, folder_.blueprint().vocabulary, width);
 }
 
 Value Wiring::embed_positions(const std::string& name, int64_t width) {
@@ -118,11 +123,10 @@ Value Wiring::attend(int64_t layer, Value q, Value k, Value v, double scale, int
 
 Value Wiring::wanted(Value x) { return take(x, inputs_.wanted, 0); }
 
-Value Wiring::logits(Value x, bool is_tied) {
+Value Wiring::logits(Value x) {
   enter("Linear", "lm_head");
-  const bool shares = is_tied && folder_.find("lm_head.weight") == nullptr;
-  const Value matrix = weight((shares ? token_table_ : "lm_head") + ".weight",
-                              {folder_.blueprint().vocabulary, x.dim(1).constant()});
+  const Value matrix =
+      weight(head_ + ".weight", {folder_.blueprint().vocabulary, x.dim(1).constant()});
   // No later layer averages out its errors, so it keeps at least 8 bits.
   return product(x, {matrix}, bits_ == 0 ? 0 : 8);
 }

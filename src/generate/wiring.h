@@ -29,7 +29,7 @@ class Wiring {
   Wiring(const Folder& folder, int64_t bits, const StepInputs<Value>& inputs, Values caches)
       : folder_(folder), bits_(bits), inputs_(inputs), caches_(std::move(caches)) {}
 
-  Value embed_tokens(const std::string& name, int64_t width);
+  Value embed_tokens(const std::string& name, int64_t width, bool is_tied);
   Value embed_positions(const std::string& name, int64_t width);
   // Both over the last axis.
   Value rms_norm(const std::string& name, Value x, double epsilon);
@@ -49,7 +49,7 @@ class Wiring {
   /// Drops the rows that get no logits. No attention can follow.
   Value wanted(Value x);
   /// By `lm_head`, or by the table of tokens.
-  Value logits(Value x, bool is_tied);
+  Value logits(Value x);
 
   /// As the step leaves them.
   const Values& caches() const { return caches_; }
@@ -64,7 +64,7 @@ class Wiring {
   int64_t bits_;
   StepInputs<Value> inputs_;
   Values caches_;
-  std::string token_table_;
+  std::string head_;
 };
 
 }  // namespace graft::generate

@@ -14,8 +14,10 @@ add_dependencies(graft_tests ${GRAFT_PLUGINS})
 include(GoogleTest)
 # GCC 12's sanitizers guess where a plugin's thread-local storage lies, and crash on a wrong guess.
 set(sanitizer $<IF:$<STREQUAL:${GRAFT_SANITIZE},thread>,TSAN,ASAN>)
+set(doubles ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/nvidia)
 gtest_discover_tests(graft_tests DISCOVERY_MODE PRE_TEST
-                     PROPERTIES ENVIRONMENT ${sanitizer}_OPTIONS=intercept_tls_get_addr=0)
+                     PROPERTIES ENVIRONMENT ${sanitizer}_OPTIONS=intercept_tls_get_addr=0
+                                ENVIRONMENT_MODIFICATION LD_LIBRARY_PATH=path_list_prepend:${doubles})
 
 # A device for the cpu plugin's kernels on other processors: lib/emulated.so.
 set(cpu ${PROJECT_SOURCE_DIR}/devices/cpu)
@@ -26,9 +28,14 @@ target_compile_definitions(emulated PRIVATE ROOT="${PROJECT_SOURCE_DIR}")
 target_link_libraries(emulated PRIVATE ${CMAKE_DL_LIBS})
 add_dependencies(graft_tests emulated)
 
-# A double of NVIDIA's libraries: lib/nvidia.so.
+# A double of NVIDIA's libraries: lib/nvidia.so, with a link for each of their names in lib/nvidia.
 file(GLOB nvidia_sources CONFIGURE_DEPENDS ../plugins/nvidia/*.cpp)
 add_library(nvidia MODULE ${nvidia_sources})
 set_target_properties(nvidia PROPERTIES PREFIX "")
 target_include_directories(nvidia PRIVATE ${PROJECT_SOURCE_DIR}/devices/cuda)
 target_link_libraries(nvidia PRIVATE ${CMAKE_DL_LIBS})
+add_dependencies(graft_tests nvidia)
+file(MAKE_DIRECTORY ${doubles})
+foreach(name libcuda.so.1 libnvrtc.so.13 libcublasLt.so.13 libnccl.so.2)
+  file(CREATE_LINK ../nvidia.so ${doubles}/${name} SYMBOLIC)
+endforeach()

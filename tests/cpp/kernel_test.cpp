@@ -30,15 +30,14 @@ namespace {
 class Kernels : public testing::TestWithParam<std::pair<std::string, std::string>> {
  protected:
   void SetUp() override {
-    try {
-      const Compiler probe(target());
-    } catch (const Error& error) {
-      GTEST_SKIP() << error.what();
-    }
+    if (GetParam().first.starts_with("opencl") && seed_count(0) == 0)
+      GTEST_SKIP() << "PoCL compiles slowly, so this is left to `make test-all`";
+    if (const std::string reason = absence(target()); !reason.empty()) GTEST_SKIP() << reason;
   }
 
   static Settings target() {
     const auto& [isa, compiler] = GetParam();
+    if (compiler == "groups") return group_device(isa);
     constexpr std::string_view emulated = "emulated_";
     if (!isa.starts_with(emulated)) return settings({{"cpu.isa", isa}, {"cpu.compiler", compiler}});
     const auto build = std::filesystem::canonical("/proc/self/exe").parent_path().parent_path();
@@ -106,6 +105,9 @@ class Kernels : public testing::TestWithParam<std::pair<std::string, std::string
   Graph graph_;
 };
 
+/// What only the generator for vector registers has.
+class VectorKernels : public Kernels {};
+
 TEST_P(Kernels, MatMul) {
   check({matmul(input({1, 70}), input({70, 1000}))});
   check({relu(matmul(input({300, 1100}), input({1100, 67})) + input({67}))});
@@ -135,7 +137,7 @@ TEST_P(Kernels, Convolution) {
   check({conv(input({2, 16, varying(9), varying(11)}), input({16, 1, 5, 5}), square(1, 1, 2, 16))});
 }
 
-TEST_P(Kernels, Winograd) {
+TEST_P(VectorKernels, Winograd) {
   auto convolve = [&](Shape image, int64_t filters, int64_t tile, const Shape& before) {
     const Value x = input(std::move(image));
     const Value w = weights({filters, x.dim(1).constant(), 3, 3});
@@ -147,7 +149,7 @@ TEST_P(Kernels, Winograd) {
 }
 
 // The reference convolves directly, so these check the weights' transform as well.
-TEST_P(Kernels, WinogradIsChosenAndSpreadsNoInfinity) {
+TEST_P(VectorKernels, WinogradIsChosenAndSpreadsNoInfinity) {
   for (const int64_t side : {6, 24}) {
     Graph graph;
     std::mt19937 random(side);
@@ -165,7 +167,7 @@ TEST_P(Kernels, WinogradIsChosenAndSpreadsNoInfinity) {
   }
 }
 
-TEST_P(Kernels, WithoutWinogradAnOutlierSpoilsNothing) {
+TEST_P(VectorKernels, WithoutWinogradAnOutlierSpoilsNothing) {
   Graph graph;
   std::mt19937 random(1);
   const Value w = graph.constant(seeded_tensor(DType::f32, {64, 64, 3, 3}, random));
@@ -182,7 +184,7 @@ TEST_P(Kernels, WithoutWinogradAnOutlierSpoilsNothing) {
   EXPECT_EQ(beside(direct), beside(settings({{"device", "ref"}})));
 }
 
-TEST_P(Kernels, WinogradWithWeightsThatChange) {
+TEST_P(VectorKernels, WinogradWithWeightsThatChange) {
   const Value x = input({8, 32, 24, 24});
   const Values results = {
       conv(x, input({48, 32, 3, 3}), {{1, 1}, {1, 1}, {1, 1}, {1, 1}, 1}),
@@ -232,7 +234,7 @@ TEST_P(Kernels, TransposedConvolution) {
                         {{2, 1}, {1, 2}, {1, 0}, {-1, 1}, 6})});
 }
 
-TEST_P(Kernels, Suppress) {
+TEST_P(VectorKernels, Suppress) {
   const Size lines = varying(5);
   const Value least = input({lines, varying(90), 2});
   const Value boxes = concat({least, least + abs(input(least.shape()))}, 2);
@@ -247,7 +249,7 @@ TEST_P(Kernels, WideningProducts) {
   check({widening_matmul(wide({3, 7}), wide({7, 5}))});
 }
 
-TEST_P(Kernels, QuantisedProductsMultiplyIntegers) {
+TEST_P(VectorKernels, QuantisedProductsMultiplyIntegers) {
   // The seeded integers are small, and these reach both ends of a byte.
   auto real = [](Value bytes, double zero, Value scale) {
     const Value wide = cast(bytes * 85, DType::f32);
@@ -275,7 +277,7 @@ TEST_P(Kernels, QuantisedProductsMultiplyIntegers) {
                 real(weights({72, 72}, DType::i8), 0, weights({72, 1})))});
 }
 
-TEST_P(Kernels, NarrowWeightsStayNarrow) {
+TEST_P(VectorKernels, NarrowWeightsStayNarrow) {
   constexpr int64_t depth = 608, columns = 150, blocks = depth / 32;
   const auto wide = [](Value x) { return cast(x, DType::f32); };
   const auto by_rows = [](Value x) { return swap_axes(reshape(x, {columns, depth}), 0, 1); };
@@ -334,7 +336,7 @@ TEST_P(Kernels, ProductsOfHalves) {
   }
 }
 
-TEST_P(Kernels, Recurrent) {
+TEST_P(VectorKernels, Recurrent) {
   auto layers = [&](const Recurrent& how, const Size& batch, int64_t units) {
     const Size steps = varying(5);
     return recurrent(
@@ -481,14 +483,18 @@ TEST_P(Kernels, CastsRoundAndSaturate) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Target, Kernels,
-                         testing::Values(std::pair("avx512", "gcc"), std::pair("avx2", "gcc"),
-                                         std::pair("portable", "gcc"), std::pair("auto", "clang"),
-                                         std::pair("emulated_neon", "gcc"),
-                                         std::pair("emulated_neon_bf16", "gcc")),
-                         [](const auto& info) {
-                           return info.param.first + "_" + info.param.second;
-                         });
+const auto vector_targets =
+    testing::Values(std::pair("avx512", "gcc"), std::pair("avx2", "gcc"),
+                    std::pair("portable", "gcc"), std::pair("auto", "clang"),
+                    std::pair("emulated_neon", "gcc"), std::pair("emulated_neon_bf16", "gcc"));
+const auto group_targets =
+    testing::Values(std::pair("cuda", "groups"), std::pair("opencl_gpu", "groups"),
+                    std::pair("opencl_cpu", "groups"));
+const auto label = [](const auto& info) { return info.param.first + "_" + info.param.second; };
+
+INSTANTIATE_TEST_SUITE_P(Target, Kernels, vector_targets, label);
+INSTANTIATE_TEST_SUITE_P(Target, VectorKernels, vector_targets, label);
+INSTANTIATE_TEST_SUITE_P(Groups, Kernels, group_targets, label);
 
 }  // namespace
 }  // namespace graft::test

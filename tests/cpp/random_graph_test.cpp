@@ -59,6 +59,22 @@ TEST_P(RandomGraphsOnSimnpu, MatchTheReference) {
 INSTANTIATE_TEST_SUITE_P(Kind, RandomGraphsOnSimnpu,
                          testing::Values("generated", "library", "graph", "mixed"));
 
+class RandomGraphsInGroups : public testing::TestWithParam<std::string> {};
+
+TEST_P(RandomGraphsInGroups, MatchTheReference) {
+  // No kernel for work-groups suppresses boxes.
+  const Settings chosen = group_device(GetParam(), {{"host_ops", "suppress"}});
+  if (const std::string reason = absence(chosen); !reason.empty()) GTEST_SKIP() << reason;
+  // PoCL takes a second for each kernel.
+  for (int seed = 0; seed < seed_count(80) / (GetParam() == "cuda" ? 4 : 40); ++seed) {
+    SCOPED_TRACE(seed);
+    ASSERT_TRUE(check(seed, simplifying_rules(), chosen));
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Device, RandomGraphsInGroups,
+                         testing::Values("cuda", "opencl_gpu", "opencl_cpu"));
+
 TEST(RandomGraph, ReachesEveryPrimitive) {
   // Only layouts bring in a copy, and the reference has none.
   std::set<const Op*> reached = {&op::copy};

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <filesystem>
+#include <future>
 
 namespace graft::test {
 
@@ -18,6 +19,21 @@ Settings settings(const std::map<std::string, std::string>& more) {
                   {"cache_dir", build / "test-cache"}};
   for (const auto& [name, value] : more) options.set(name, value);
   return Settings(options);
+}
+
+Settings group_device(const std::string& name, std::map<std::string, std::string> more) {
+  more.insert({{"device", name.substr(0, name.find('_'))}, {"provider", "generated"}});
+  if (name != "cuda") more["opencl.shape"] = name.substr(name.find('_') + 1);
+  return settings(more);
+}
+
+std::string absence(const Settings& settings) {
+  try {
+    const Compiler probe(settings);
+    return "";
+  } catch (const Error& error) {
+    return error.what();
+  }
 }
 
 Tensor seeded_tensor(DType dtype, const Ints& shape, std::mt19937& random) {
@@ -79,7 +95,14 @@ testing::AssertionResult agree(const Tensors& actual, const Tensors& expected, d
 testing::AssertionResult matches_reference(const Graph& graph, const Settings& settings,
                                            double tolerance) {
   const Tensors inputs = seeded_inputs(graph, graph.symbols().hints(), 1);
-  return agree(Compiled(graph, settings).run(inputs),
+  // A kernel that does not compile is only warned of, and the next provider hides it.
+  testing::internal::CaptureStderr();
+  auto compiling = std::async(std::launch::deferred,
+                              [&] { return std::make_unique<Compiled>(graph, settings); });
+  compiling.wait();
+  if (const std::string said = testing::internal::GetCapturedStderr(); !said.empty())
+    return testing::AssertionFailure() << said;
+  return agree(compiling.get()->run(inputs),
                Compiled(graph, test::settings({{"device", "ref"}})).run(inputs), tolerance);
 }
 

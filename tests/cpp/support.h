@@ -18,6 +18,12 @@ int seed_count(int usual);
 /// Two threads, no fallback, and a kernel cache in the build folder, unless `more` says otherwise.
 Settings settings(const std::map<std::string, std::string>& more = {});
 
+/// The devices that run work-groups: "cuda", which is the double that CTest puts on the library
+/// path, and "opencl_gpu" and "opencl_cpu", by the shape of their kernels.
+Settings group_device(const std::string& name, std::map<std::string, std::string> more = {});
+/// Why the device cannot be opened; empty if it can.
+std::string absence(const Settings& settings);
+
 /// Floats are quarters in [-2, 2], on which sums and products are exact. Integers are in [-3, 3].
 Tensor seeded_tensor(DType dtype, const Ints& shape, std::mt19937& random);
 Tensors seeded_inputs(const Graph& graph, const Ints& symbols, uint32_t seed);

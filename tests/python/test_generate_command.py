@@ -1,6 +1,7 @@
 """`graft generate`: tokenizers, chat templates, the hub, and the text that comes out."""
 
 import codecs
+import hashlib
 import json
 import os
 import re
@@ -10,7 +11,7 @@ import subprocess
 import sys
 import threading
 from datetime import datetime
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler, HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
@@ -251,8 +252,16 @@ def test_a_missing_or_old_package_is_named(generate, parrot, monkeypatch, packag
         (b"x", b"a\xffb", ["a", "\ufffdb"]),
         (b"x", b"a\xc3", ["a", "\ufffd"]),
         ("x\ufffd".encode(), b" a", [" ", "a"]),
+        ("日本語".encode(), b"\xe6", ["\ufffd"]),
     ],
-    ids=["split characters", "special and unknown", "stray byte", "cut character", "odd prompt"],
+    ids=[
+        "split characters",
+        "special and unknown",
+        "stray byte",
+        "cut character",
+        "odd prompt",
+        "cut after a run",
+    ],
 )
 def test_text_comes_in_whole_characters(tmp_path, spaces, before, tokens, pieces):
     tokenizer = Tokenizer(write_tokenizer(tmp_path, spaces))
@@ -419,3 +428,20 @@ def test_a_cached_model_needs_no_hub(cli, hub, parrot, tmp_path, offline):
     (cached / "refs" / "main").write_text(commit)
     result = cli("generate", "tests/down", "Hi", env=hub | {"HF_HUB_OFFLINE": offline})
     assert result.stdout == ANSWER + "\n" and len(result.stderr.splitlines()) == 1
+
+
+def test_a_mirror_may_answer_for_a_missing_file_with_a_bare_404(cli, hub, parrot):
+    class Mirror(SimpleHTTPRequestHandler):
+        def translate_path(self, path):
+            return str(parrot / path.rpartition("/")[2])
+
+        def end_headers(self):
+            self.send_header("X-Repo-Commit", "a" * 40)
+            self.send_header("ETag", hashlib.sha256(self.path.encode()).hexdigest())
+            super().end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Mirror) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        mirrored = hub | {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}"}
+        assert cli("generate", "tests/parrot", "Hi", env=mirrored).stdout == ANSWER + "\n"
+        server.shutdown()

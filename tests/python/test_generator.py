@@ -332,6 +332,8 @@ def test_integer_weights_are_close(tmp_path, weights, changes):
     rounding = 2.4 / {"int8": 127, "int4": 7}[weights] * 0.29
     assert rounding / 2 < divergence(narrow, graft.Generator(folder)) < rounding * 32**0.5
     assert narrow.generate(PROMPTS, NEW) == [answer(narrow, prompt) for prompt in PROMPTS]
+    steps = narrow.explain()["steps"]
+    assert {step["provider"] for step in steps if "block_matmul" in step["ops"]} == {"generated"}
 
 
 # Its matrix unit takes no f32.
@@ -473,6 +475,7 @@ def with_config(**changes):
 DAMAGE = {
     "unknown architecture": (with_config(model_type="mamba"), r"(?s)mamba.*llama"),
     "unknown rope": (with_config(rope_scaling={"rope_type": "spiral"}), "spiral"),
+    "not causal": (with_config(is_causal=False), "not causal"),
     "heads do not divide": (with_config(num_key_value_heads=3), "heads"),
     "size is text": (with_config(hidden_size="wide"), "hidden_size"),
     "other size": (with_config(intermediate_size=97), r"mlp\.\w+\.weight"),
@@ -517,3 +520,20 @@ def test_a_nan_does_not_reach_other_requests_through_the_cache(tmp_path, alone, 
     with suppress(graft.Error):
         answer(generator, [unused] * (3 * BLOCK - 2), 2, **sampling)
     assert answer(generator, PROMPT) == alone[4]
+
+
+@pytest.mark.parametrize("kind", ["linear", "yarn"])
+def test_a_rope_scaling_extends_the_context(tmp_path, kind):
+    changes = {"max_position_embeddings": 32, "rope_scaling": {"type": kind, "factor": 4}}
+    (tokens,) = graft.Generator(write_llama(tmp_path, **changes)).generate([PROMPT], stop_tokens=[])
+    assert len(PROMPT) + len(tokens) == 4 * 32
+
+
+def test_an_empty_rope_scaling_hides_nothing(tmp_path, alone):
+    changes = {"rope_theta": 3, "rope_scaling": {}, "rope_parameters": {"rope_theta": 10000}}
+    assert answer(graft.Generator(write_llama(tmp_path, **changes)), PROMPT) == alone[4]
+
+
+def test_bad_sampling_is_not_blamed_on_a_prompt(generator):
+    with pytest.raises(graft.Error, match=r"^top_k"):
+        generator.generate([PROMPT], top_k=-1)

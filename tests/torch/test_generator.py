@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+import safetensors.torch
 import torch
 import transformers
 
@@ -161,6 +162,26 @@ def test_a_rope_scaling(tmp_path, name, rope, spelling):
 def test_a_kind_of_file(tmp_path, architecture, settings, dtype, shard):
     random_model(architecture, settings).to(dtype).save_pretrained(tmp_path, max_shard_size=shard)
     assert (tmp_path / "model.safetensors.index.json").exists() == (shard != "1GB")
+    assert_matches_transformers(tmp_path)
+
+
+@pytest.mark.slow
+def test_tied_weights_that_are_stored_as_the_head(tmp_path):
+    model = random_model("llama", EVEN | TIED)
+    model.config.save_pretrained(tmp_path)
+    safetensors.torch.save_model(model, tmp_path / "model.safetensors")
+    assert "model.embed_tokens.weight" not in safetensors.torch.load_file(
+        tmp_path / "model.safetensors"
+    )
+    assert_matches_transformers(tmp_path)
+
+
+@pytest.mark.slow
+def test_mistral_with_a_window_in_some_layers(tmp_path):
+    kinds = {"layer_types": ["full_attention", "sliding_attention"], "sliding_window": 5}
+    random_model("ministral", EVEN | kinds).save_pretrained(tmp_path)
+    config = json.loads((tmp_path / "config.json").read_text())
+    (tmp_path / "config.json").write_text(json.dumps(config | {"model_type": "mistral"}))
     assert_matches_transformers(tmp_path)
 
 

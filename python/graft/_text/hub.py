@@ -43,8 +43,9 @@ def download(name: str, if_misspelt: str = "check the name") -> Path:
             try:
                 return bool(hf_hub_download(name, file, revision=folder.name))
             except EntryNotFoundError as problem:
-                # That kind means that the hub gave no answer.
-                if isinstance(problem, LocalEntryNotFoundError) and not is_cached:
+                # That kind means that the hub gave no answer, or that a mirror gave a bare 404.
+                is_silence = isinstance(problem, LocalEntryNotFoundError)
+                if is_silence and not is_cached and _status(problem.__cause__) != 404:
                     raise
                 return False
 
@@ -58,14 +59,17 @@ def download(name: str, if_misspelt: str = "check the name") -> Path:
         raise _explained(problem, name, if_misspelt) from None
 
 
+def _status(problem: BaseException | None) -> int | None:
+    return problem.response.status_code if isinstance(problem, HfHubHTTPError) else None
+
+
 def _explained(problem: BaseException, name: str, if_misspelt: str) -> Error:
     if isinstance(problem, LocalEntryNotFoundError):
         problem = problem.__cause__ or problem
     if isinstance(problem, GatedRepoError):
         remedy = f"accept them at https://huggingface.co/{name}, then run `hf auth login`"
         return error(f"'{name}' is only for those who accept its terms", remedy)
-    is_refused = isinstance(problem, HfHubHTTPError) and problem.response.status_code in _REFUSALS
-    if is_refused or isinstance(problem, HFValidationError):
+    if _status(problem) in _REFUSALS or isinstance(problem, HFValidationError):
         cause = f"'{name}' is neither a folder nor a model that you can read on the hub"
         return error(cause, if_misspelt)
     reason = str(problem).strip().partition("\n")[0] or type(problem).__name__

@@ -44,8 +44,14 @@ class Tokenizer:
                 window = window[settled:]
                 settled = len(window)
                 shown = text = self._compiled.decode(window)
-        if len(text) > len(shown):
-            yield text[len(shown) :]
+        # A cut character can spoil the whole run of bytes that it is in.
+        rest = (
+            text[len(shown) :]
+            if text.startswith(shown)
+            else self._compiled.decode(window[settled:])
+        )
+        if rest:
+            yield rest
 
     def _encode(self, text: str, *, add_special_tokens: bool) -> list[int]:
         try:

@@ -74,9 +74,10 @@ Recipe Emitter::finish(std::string_view pattern, Holes holes, const Size& groups
     unpacked.push_back(from);
   };
   const auto pass_buffer = [&](const std::string& element, const std::string& name, bool is_alone) {
-    given.push_back(sformat("GK_GLOBAL char* {0}, u64 {0}_at", name));
-    pass(sformat("GK_GLOBAL {}*{}", element, is_alone ? " GK_RESTRICT" : ""), name,
-         sformat("(GK_GLOBAL {0}*)gk_aligned({1} + {1}_at)", element, name));
+    const char* alone = is_alone ? " GK_RESTRICT" : "";
+    given.push_back(sformat("GK_GLOBAL char*{1} {0}, u64 {0}_at", name, alone));
+    pass(sformat("GK_GLOBAL {}*{}", element, alone), name,
+         sformat("(GK_GLOBAL {0}*)gk_place({1}, {1}_at)", element, name));
   };
   for (const Value x : region().inputs)
     pass_buffer("const " + stored_type(x.dtype()), buffer(x), !may_overlap(x));

@@ -61,9 +61,13 @@ bool Precision::needs_fp16(const Node& node, const std::vector<Known>& known) co
       (mode.half == DType::f16 && mode.allowed.front() != Width::wide) ||
       policy_.of(node).by != nullptr)
     return false;
-  Types halves;
-  for (const Value x : node.operands) halves.push_back({DType::f16, x.shape()});
-  return Sketch(node, known, *node.op, halves).is_taken_whole(placer_, wishes_);
+  const auto is_taken_in = [&](DType dtype) {
+    Types operands;
+    for (const Value x : node.operands) operands.push_back({dtype, x.shape()});
+    return Sketch(node, known, *node.op, operands).is_taken_whole(placer_, wishes_);
+  };
+  // If f32 is taken too, it was the kernel that failed to compile.
+  return is_taken_in(DType::f16) && !is_taken_in(DType::f32);
 }
 
 void Precision::explain_refusals(Placed& placed) const {

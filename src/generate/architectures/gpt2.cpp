@@ -21,7 +21,7 @@ const Architecture gpt2("gpt2", [](const Config& config) {
   const Activation activation = find_activation(config.text("activation_function", "gelu_new"));
 
   const auto logits = [=](Wiring& net) {
-    Value x = net.embed_tokens("transformer.wte", width);
+    Value x = net.embed_tokens("transformer.wte", width, is_tied);
     x = x + net.embed_positions("transformer.wpe", width);
     for (int64_t layer = 0; layer < layers; ++layer) {
       const std::string name = sformat("transformer.h.{}.", layer);
@@ -39,7 +39,7 @@ const Architecture gpt2("gpt2", [](const Config& config) {
       const Value wide = linear("mlp.c_fc", net.layer_norm(name + "ln_2", x, epsilon), inner);
       x = x + linear("mlp.c_proj", activation(wide), width);
     }
-    return net.logits(net.layer_norm("transformer.ln_f", x, epsilon), is_tied);
+    return net.logits(net.layer_norm("transformer.ln_f", x, epsilon));
   };
   return Blueprint{.vocabulary = config.size("vocab_size"),
                    .context = config.size("n_positions", 1024),

@@ -33,7 +33,7 @@ Llama::Llama(const Config& config, int64_t context, std::optional<int64_t> head_
   if (heads % sizes.cached_heads != 0)
     throw bad_input("{} attention heads cannot share {} key and value heads evenly", heads,
                     sizes.cached_heads);
-  sizes.rope.emplace(config, sizes.head_size, sizes.context);
+  sizes.context = sizes.rope.emplace(config, sizes.head_size, sizes.context).context();
 }
 
 Blueprint Llama::blueprint() const {
@@ -53,12 +53,12 @@ Value Llama::attention(Wiring& net, int64_t layer, const std::string& name, Valu
   };
   const Value q = placed(qkv[0], "q_norm"), k = placed(qkv[1], "k_norm");
   const double scale = 1 / std::sqrt(sizes.head_size);
-  x = net.attend(layer, q, k, net.split_heads(qkv[2]), scale, window(layer));
+  x = net.attend(layer, q, k, net.split_heads(qkv[2]), scale, window_(layer));
   return net.linear(x, {name + "o_proj", width, output_bias});
 }
 
 Value Llama::logits(Wiring& net) const {
-  Value x = net.embed_tokens("model.embed_tokens", width);
+  Value x = net.embed_tokens("model.embed_tokens", width, is_tied);
   for (int64_t layer = 0; layer < sizes.layers; ++layer) {
     const std::string name = sformat("model.layers.{}.", layer);
     x = x + attention(net, layer, name + "self_attn.",
@@ -69,11 +69,20 @@ Value Llama::logits(Wiring& net) const {
         {{name + "mlp.gate_proj", inner, mlp_bias}, {name + "mlp.up_proj", inner, mlp_bias}});
     x = x + net.linear(activation(wide[0]) * wide[1], {name + "mlp.down_proj", width, mlp_bias});
   }
-  return net.logits(net.rms_norm("model.norm", x, epsilon), is_tied);
+  return net.logits(net.rms_norm("model.norm", x, epsilon));
 }
 
-int64_t sliding_window(const Config& config) {
-  return config.size("sliding_window", config.mentions("sliding_window") ? 0 : 4096);
+void Llama::slide(const Config& config, int64_t first) {
+  std::vector<bool> slides;
+  if (const std::optional<JsonValue> kinds = config.find("layer_types")) {
+    for (const JsonValue& kind : kinds->items())
+      slides.push_back(kind.string() == "sliding_attention");
+    if (std::ssize(slides) != sizes.layers) throw kinds->mistaken_for("one for each layer");
+  }
+  const int64_t size = config.size("sliding_window", config.mentions("sliding_window") ? 0 : 4096);
+  window_ = [=](int64_t layer) {
+    return (slides.empty() ? layer >= first : slides[layer]) ? size : 0;
+  };
 }
 
 }  // namespace graft::generate

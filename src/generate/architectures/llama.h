@@ -9,6 +9,9 @@ struct Llama {
   /// The two arguments are the defaults that differ in the family.
   Llama(const Config& config, int64_t context, std::optional<int64_t> head_size = {});
 
+  /// Gives the `sliding_window` to the layers that `layer_types` names, or else to all from
+  /// `first`.
+  void slide(const Config& config, int64_t first);
   Blueprint blueprint() const;
 
   Blueprint sizes;
@@ -19,15 +22,13 @@ struct Llama {
   bool input_bias = false, output_bias = false;  ///< Of attention.
   bool mlp_bias = false;
   bool norms_heads = false;  ///< Those of queries and keys.
-  /// By layer: how many tokens it attends to, or 0 for all.
-  std::function<int64_t(int64_t)> window = [](int64_t /*layer*/) { return 0; };
 
  private:
   Value attention(Wiring& net, int64_t layer, const std::string& name, Value x) const;
   Value logits(Wiring& net) const;
-};
 
-/// `sliding_window`, or 0 if it is null.
-int64_t sliding_window(const Config& config);
+  /// By layer: how many tokens it attends to, or 0 for all.
+  std::function<int64_t(int64_t)> window_ = [](int64_t /*layer*/) { return 0; };
+};
 
 }  // namespace graft::generate

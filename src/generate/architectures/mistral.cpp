@@ -6,7 +6,7 @@ namespace {
 
 const Architecture mistral("mistral", [](const Config& config) {
   Llama model(config, 131072);
-  model.window = [window = sliding_window(config)](int64_t /*layer*/) { return window; };
+  model.slide(config, 0);
   return model.blueprint();
 });
 

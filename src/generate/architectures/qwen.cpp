@@ -1,5 +1,4 @@
 // Qwen2 is Llama with biases, and Qwen3 is Llama with normalised heads.
-#include "base/error.h"
 #include "generate/architectures/llama.h"
 
 namespace graft::generate {
@@ -7,20 +6,8 @@ namespace {
 
 /// Either may have a window in some of its layers.
 Blueprint with_windows(Llama model, const Config& config) {
-  if (!config.flag("use_sliding_window", false)) return model.blueprint();
-  std::vector<bool> slides;
-  if (const std::optional<JsonValue> kinds = config.find("layer_types")) {
-    for (const JsonValue& kind : kinds->items())
-      slides.push_back(kind.string() == "sliding_attention");
-    if (std::ssize(slides) != model.sizes.layers) throw kinds->mistaken_for("one for each layer");
-  } else {
-    const std::optional<JsonValue> given = config.find("max_window_layers");
-    const int64_t first = given ? given->integer() : 28;
-    for (int64_t layer = 0; layer < model.sizes.layers; ++layer) slides.push_back(layer >= first);
-  }
-  model.window = [slides, window = sliding_window(config)](int64_t layer) {
-    return slides[layer] ? window : 0;
-  };
+  const std::optional<JsonValue> first = config.find("max_window_layers");
+  if (config.flag("use_sliding_window", false)) model.slide(config, first ? first->integer() : 28);
   return model.blueprint();
 }
 

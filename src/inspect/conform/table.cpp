@@ -199,7 +199,7 @@ std::vector<Row> composites() {
       {"attention.masked",   "attention(T[2,3,s0,20], T[2,1,s1,20], T[2,1,s1,9], T[2,1,1,s1], bool[s0,s1], scale=0.25, fill=-inf, zero_nan=1)", usual, heads},
       {"paged_attention",    "paged_attention(T[s0,6,16], T[10,4,2,16], T[10,4,2,16], positive i32[s0,3], i32[s0], constant T[] 0, scale=0.25)", usual, tokens},
       {"paged_attention.biased", "paged_attention(T[s0,3,20], T[10,2,3,20], T[10,2,3,20], positive i32[s0,5], positive i32[s0], T[s0,3,10], scale=0.2)", usual, tokens},
-      {"paged_attention.half", "paged_attention(T[s0,4,70], f16[9,16,1,70], f16[9,16,1,70], positive i32[s0,6], positive i32[s0], constant T[] 0, scale=0.1)", usual, tokens},
+      {"paged_attention.half", "paged_attention(T[s0,4,70], f16[10,16,1,70], f16[10,16,1,70], positive i32[s0,6], positive i32[s0], constant T[] 0, scale=0.1)", usual, tokens},
       {"paged_write.half",   "paged_write(f16[3,4,2,19], T[s0,2,19], i32[s0])", usual, tokens},
       {"paged_write",        "paged_write(T[3,4,2,19], T[s0,2,19], i32[s0])", usual, tokens},
       {"attention.wide_bias", "attention(T[2,3,s0,20], T[2,3,s1,20], T[2,3,s1,20], f32[2,1,1,s1], constant bool[] 1, scale=0.25, fill=0, zero_nan=0)", {f16}, heads},

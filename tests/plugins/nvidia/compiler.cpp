@@ -26,8 +26,8 @@ constexpr const char* language = R"(
 #define gridDim place.grid
 extern "C" { struct Place { struct { unsigned x; } thread, block, grid; void (*meet)(); } place; }
 static int atomicCAS(int* at, int old, int fresh) { return __sync_val_compare_and_swap(at, old, fresh); }
-#define UNARY(f) static float f(float x) { return __builtin_##f##f(x); } static double f(double x) { return __builtin_##f(x); }
-#define BINARY(f) static float f(float x, float y) { return __builtin_##f##f(x, y); } static double f(double x, double y) { return __builtin_##f(x, y); }
+#define UNARY(F) static float F(float x) { return __builtin_##F##f(x); } static double F(double x) { return __builtin_##F(x); }
+#define BINARY(F) static float F(float x, float y) { return __builtin_##F##f(x, y); } static double F(double x, double y) { return __builtin_##F(x, y); }
 UNARY(sqrt) UNARY(log) UNARY(sin) UNARY(cos) UNARY(floor) UNARY(rint) UNARY(exp) UNARY(erf) UNARY(tanh)
 BINARY(fmod) BINARY(pow) BINARY(atan2)
 )";

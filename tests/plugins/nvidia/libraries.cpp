@@ -79,12 +79,14 @@ struct Matrix {
 struct Communicator {
   std::string name;
   int ranks, self;
-  std::map<std::pair<int, int>, int> counts;
+  std::map<int, int> sent, received;  ///< By peer.
 
-  std::string next_file(int from, int to) {
+  std::string file(int from, int to, int number) const {
     return name + "-" + std::to_string(from) + "-" + std::to_string(to) + "-" +
-           std::to_string(counts[{from, to}]++);
+           std::to_string(number);
   }
+  std::string next_to(int peer) { return file(self, peer, sent[peer]++); }
+  std::string next_from(int peer) { return file(peer, self, received[peer]++); }
 };
 
 Communicator& communicator_of(Handle handle) { return *static_cast<Communicator*>(handle); }
@@ -100,7 +102,7 @@ const Element& nccl_element(int type) {
 }
 
 std::string receive(size_t bytes, int peer, Handle among) {
-  const std::string path = communicator_of(among).next_file(peer, communicator_of(among).self);
+  const std::string path = communicator_of(among).next_from(peer);
   while (!std::filesystem::exists(path)) usleep(200);
   require(std::filesystem::file_size(path) == bytes, "ranks disagree on a size");
   std::string data(bytes, '\0');
@@ -228,7 +230,7 @@ int ncclSend(const void* from, size_t count, int type, int peer, Handle among, H
   const size_t bytes = count * nccl_element(type).bytes;
   check_on_device(from, bytes);
   stream_of(stream).advance();
-  const std::string path = communicator_of(among).next_file(communicator_of(among).self, peer);
+  const std::string path = communicator_of(among).next_to(peer);
   std::ofstream(path + ".part", std::ios::binary)
       .write(static_cast<const char*>(from), static_cast<std::streamsize>(bytes));
   return std::filesystem::rename(path + ".part", path), note("ncclSend"), 0;

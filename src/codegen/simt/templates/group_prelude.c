@@ -30,9 +30,9 @@ GK_TYPE(f64, double)
 #define GK_NAN gk_bits(f32, 0x7fc00000)
 #define GK_INFINITY gk_bits(f32, 0x7f800000)
 #define GK_WORKER (gk_group() * ITEMS + gk_item())
-// Tells the compiler of the 64 bytes that every buffer is aligned to.
-#ifndef gk_aligned
-#define gk_aligned(p) (p)
+// Where a buffer starts. A device may tell its compiler that this is a multiple of 64.
+#ifndef gk_place
+#define gk_place(memory, offset) ((memory) + (offset))
 #endif
 
 #define gk_splat(T, x) ((T)(x))

@@ -1,0 +1,82 @@
+// A small case of each template for work-groups, with ragged sizes. They also run under Oclgrind.
+#include <cmath>
+
+#include "ops/attention.h"
+#include "ops/contraction.h"
+#include "ops/gather.h"
+#include "ops/movement.h"
+#include "ops/norm.h"
+#include "ops/paged.h"
+#include "ops/reduce.h"
+#include "ops/serial.h"
+#include "support.h"
+
+namespace graft::test {
+namespace {
+
+class Templates : public testing::TestWithParam<std::string> {
+ protected:
+  void SetUp() override {
+    if (const std::string reason = absence(group_device(GetParam())); !reason.empty())
+      GTEST_SKIP() << reason;
+  }
+
+  Value input(Shape shape, DType dtype = DType::f32) {
+    return graph_.input(sformat("x{}", graph_.inputs().size()), {dtype, std::move(shape)});
+  }
+  Size varying(int64_t hint) { return graph_.symbols().fresh(hint); }
+
+  void check(const Values& results) {
+    for (const Value result : results) graph_.outputs.push_back({"y", result});
+    EXPECT_TRUE(matches_reference(graph_, group_device(GetParam())));
+  }
+
+ private:
+  Graph graph_;
+};
+
+TEST_P(Templates, Elementwise) {
+  check({exp(take(input({4, 24}), input({varying(45)}, DType::i64), 0)) + input({24})});
+}
+
+TEST_P(Templates, Reductions) {
+  check({softmax(input({varying(5), 136}), -1), max(input({varying(70), 37}), {0})});
+}
+
+TEST_P(Templates, TiledProducts) {
+  check({matmul(input({varying(67), 37}), input({37, 70})) + input({70}),
+         matmul(swap_axes(input({20, 12}), 0, 1), swap_axes(input({9, 20}), 0, 1)),
+         conv(input({1, 8, 5, 6}), input({12, 8, 3, 3}), {{1, 2}, {1, 1}, {1, 1}, {1, 1}, 1})});
+}
+
+TEST_P(Templates, DirectProduct) {
+  check({conv(input({1, 8, 5, 6}), input({8, 1, 3, 3}), {{1, 1}, {1, 1}, {1, 1}, {1, 1}, 8})});
+}
+
+TEST_P(Templates, Attention) {
+  const Size queries = varying(35), keys = varying(70);
+  check({attention(input({queries, 6}), input({keys, 6}), input({keys, 9}), input({keys}),
+                   input({queries, keys}, DType::boolean), {0.125, -HUGE_VAL, 1})});
+}
+
+TEST_P(Templates, PagedAttention) {
+  const Size tokens = varying(3);
+  const Value cache = input({4, 16, 2, 8}, DType::f16);
+  const Value keys = paged_write(cache, input({tokens, 2, 8}), input({tokens}, DType::i32) * 9);
+  check({paged_attention(input({tokens, 6, 8}), keys, cache, abs(input({tokens, 5}, DType::i32)),
+                         abs(input({tokens}, DType::i32)) * 25, input({6, 80}), 0.2)});
+}
+
+TEST_P(Templates, Scan) { check({scan(op::add, input({3, varying(70), 3}), 1)}); }
+
+TEST_P(Templates, Sort) { check({sort(input({2, varying(70)}), 1, true, 9)}); }
+
+TEST_P(Templates, Scatter) {
+  check({scatter(input({70, 8}), input({30, 8}, DType::i32) * 9, input({30, 8}), 0, "add")});
+}
+
+INSTANTIATE_TEST_SUITE_P(Groups, Templates, testing::Values("cuda", "opencl_gpu", "opencl_cpu"),
+                         [](const auto& info) { return info.param; });
+
+}  // namespace
+}  // namespace graft::test

@@ -1,0 +1,129 @@
+"""The opencl device, on whatever platform is installed, and under Oclgrind."""
+
+import json
+import os
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+
+import fashion
+import graft
+from cases import ZOO
+from gpus import check_small_model, check_zoo_model, conformance, tokens_from
+from helpers import CLASSIFIER, GRAFT, ROOT, assert_close, classify, normal
+from language_models import write_llama
+from small_zoo import SMALL_ZOO, cnn
+
+
+def entry(**variables):
+    listing = subprocess.check_output([GRAFT, "devices", "--json"], env=os.environ | variables)
+    return next(device for device in json.loads(listing) if device["name"] == "opencl")
+
+
+@pytest.fixture(scope="module")
+def platform():
+    if problem := entry()["problem"]:
+        pytest.skip(problem)
+
+
+pytestmark = pytest.mark.usefixtures("platform")
+SHAPES = pytest.mark.parametrize("shape", ["cpu", "gpu"])
+
+
+def test_without_a_platform_the_list_says_why(tmp_path):
+    assert "pocl-opencl-icd" in entry(OCL_ICD_VENDORS=str(tmp_path))["problem"]
+
+
+@pytest.mark.parametrize("part", ["memory/", "streams/"])
+def test_memory_and_queues_conform(part):
+    assert len(conformance("opencl", "--filter", part)["passed"]) >= 7
+
+
+def test_a_small_model():
+    check_small_model(cnn, {"device": "opencl"})
+
+
+def test_binaries_are_cached(tmp_path):
+    x = normal(5, 4)
+    for is_cold in (True, False):
+        session = graft.Session(CLASSIFIER, device="opencl", fallback="error", cache_dir=tmp_path)
+        assert_close(session.run(None, {"x": x})[0], classify(x))
+        assert (session.stats()["kernels_compiled"] > 0) == is_cold
+
+
+def test_a_build_error_shows_the_log_and_falls_back():
+    x, broken = normal(5, 4), {"opencl.build_options": "-Dget_group_id=no_such_call"}
+    session = graft.Session(CLASSIFIER, device="opencl", fallback="allow", **broken)
+    assert_close(session.run(None, {"x": x})[0], classify(x))
+    reasons = [fallback["reason"] for fallback in session.explain()["fallbacks"]]
+    assert reasons and all("error" in r and "no_such_call" in r for r in reasons)
+    assert not any("mixed_fp16" in reason for reason in reasons)
+
+
+def under_oclgrind(tests, **variables):
+    """What it reports. It stands in for every platform."""
+    if not shutil.which("oclgrind"):
+        pytest.skip("Oclgrind is not installed")
+    command = ["oclgrind", "--data-races", "--uniform-writes", "--check-api"]
+    command += [ROOT / "build/bin/graft_tests", f"--gtest_filter=Groups/Templates.{tests}"]
+    result = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
+    assert "[ RUN      ]" in result.stdout and "SKIPPED" not in result.stdout
+    return result.returncode, result.stderr
+
+
+@pytest.mark.slow
+@SHAPES
+def test_every_template_is_clean_under_oclgrind(shape):
+    assert under_oclgrind(f"*/opencl_{shape}") == (0, "")
+
+
+@pytest.mark.slow
+def test_oclgrind_sees_a_missing_barrier():
+    no_barriers = "-Dbarrier=mem_fence"
+    _, log = under_oclgrind("Scan/opencl_gpu", OCLGRIND_BUILD_OPTIONS=no_barriers)
+    assert "data race" in log
+
+
+@pytest.mark.slow
+def test_all_of_conform():
+    cases = conformance("opencl")
+    refused = {name for name in cases["unsupported"] if name.startswith("generated/")}
+    assert len(cases["passed"]) > 10 * len(refused)
+
+
+@pytest.mark.slow
+@SHAPES
+@pytest.mark.parametrize("build", SMALL_ZOO)
+def test_small_models(build, shape):
+    check_small_model(build, {"device": "opencl", "opencl.shape": shape})
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ZOO)
+def test_benchmark_model(name):
+    check_zoo_model(name, {"device": "opencl"})
+
+
+@pytest.mark.slow
+def test_it_trains_like_the_cpu():
+    if not fashion.DATA.exists():
+        pytest.skip("the package dataset-fashion-mnist is not installed")
+    images, labels = fashion.read("t10k")
+
+    def losses(device):
+        how = {"optimizer": graft.optim.SGD(0.02), "device": device, "fallback": "error"}
+        trainer = graft.Trainer(fashion.cnn, fashion.untrained(), **how)
+        batches = [slice(32 * step, 32 * step + 32) for step in range(100)]
+        return [trainer.step({"image": images[b]}, labels[b].astype(np.int64)) for b in batches]
+
+    expected = losses("cpu")
+    assert np.mean(expected[-10:]) < expected[0] / 2
+    np.testing.assert_allclose(losses("opencl"), expected, rtol=2e-2)
+
+
+@pytest.mark.slow
+def test_it_generates_the_tokens_of_the_cpu(tmp_path):
+    folder = write_llama(tmp_path)
+    assert tokens_from(folder, {"device": "opencl"}) == tokens_from(folder, {})
