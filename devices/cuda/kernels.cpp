@@ -25,8 +25,6 @@ constexpr const char* language = R"(
 #define gk_groups() ((i64)gridDim.x)
 #define gk_barrier() __syncthreads()
 #define gk_claim(status, site) (atomicCAS((int*)(status), 0, (int)(site)) == 0)
-// A launch adds the offsets itself: with them, NVRTC makes no vector loads.
-#define gk_place(memory, offset) __builtin_assume_aligned(memory, 64)
 #define gk_bits(T, x) gk_as<T>(x)
 template <class To, class From>
 GK_INLINE To gk_as(From x) {

@@ -129,6 +129,11 @@ const Choice& Placer::choose(const Node& node, const std::vector<Known>& known, 
   throw failure("no device can compute it: {}", at_home.reason);
 }
 
+bool Placer::has_failed(const Node& node) const {
+  return std::ranges::any_of(bans_,
+                             [&](const auto& ban) { return ban.first.second == sort_of(node); });
+}
+
 void Placer::ban(const Provider& provider, const Node& node, const std::string& reason) {
   bans_.emplace(std::pair(&provider, sort_of(node)), reason);
 }

@@ -43,6 +43,8 @@ class Placer {
 
   /// The provider is taken to refuse such nodes, until the next graph: the trouble may pass.
   void ban(const Provider& provider, const Node& node, const std::string& reason);
+  /// Whether any provider has been banned for it.
+  bool has_failed(const Node& node) const;
   void lift_bans() { bans_.clear(); }
   /// One hang may be that kernel's fault. After two, the provider is taken to refuse everything.
   void note_hang(const Provider& provider, const std::string& reason);

@@ -160,7 +160,7 @@ def test_the_prototypes_are_those_of_the_toolkit(tmp_path):
 @needs_toolkit
 def test_a_small_model_compiles_to_vector_loads(double):
     double(check_small_model, cnn, GENERATED)
-    assert any("ld.global.nc.v4.f32" in ptx for ptx in double.check_kernels())
+    assert any("ld.global.nc.v4" in ptx and "st.global.v4" in ptx for ptx in double.check_kernels())
 
 
 @pytest.mark.slow

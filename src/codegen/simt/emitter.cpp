@@ -1,5 +1,7 @@
 #include "codegen/simt/emitter.h"
 
+#include <utility>
+
 #include "codegen/scalars.h"
 #include "ops/check.h"
 
@@ -30,8 +32,30 @@ int64_t covering(const Size& size, int64_t most) {
   return power;
 }
 
-void Emitter::each_in(const Runs& runs, const std::function<void()>& body) {
+void Emitter::each_in(const Runs& runs, const std::function<void()>& body, const Values& stored) {
+  run_ = runs.size;
+  for (const Value x : stored)
+    if (start_of_run(x, index_of(x))) {
+      line("{} {}_run;", run_type(x), buffer(x));
+      held_.push_back(x);
+    }
   block(sformat("GK_UNROLL for (int l = 0; l < {}; ++l)", runs.size), body);
+  for (const Value x : std::exchange(held_, {}))
+    if (const std::optional<Address> start = start_of_run(x, index_of(x)))
+      line("*(GK_GLOBAL {}*)({}) = {}_run;", run_type(x), pointer(*start), buffer(x));
+  run_ = 1;
+}
+
+std::string Emitter::run_type(Value x) const {
+  return sformat("{}x{}", stored_type(x.dtype()), run_);
+}
+
+std::optional<Address> Emitter::start_of_run(Value x, const Index& index) const {
+  const Size lane = Size::index("l", run_), start = x.type().offset(index) - lane;
+  // Some lanes may be switched off, and the run must lie in the tensor even so.
+  const bool is_whole = run_ > 1 && !start.mentions(lane) && floor_mod(start, run_) == 0 &&
+                        floor_mod(product(x.type().stored_shape()), run_) == 0;
+  return is_whole ? std::optional(Address{x, start}) : std::nullopt;
 }
 
 void Emitter::unless_negative(const std::vector<Size>& sizes, const std::function<void()>& body) {
@@ -46,7 +70,10 @@ std::string Emitter::giving(Value value, const Index& index) {
 }
 
 std::string Emitter::load(Value input, const Index& index) {
-  const std::string element = sformat("{}[{}]", buffer(input), integer(input.type().offset(index)));
+  const std::optional<Address> start = start_of_run(input, index);
+  const std::string element =
+      start ? sformat("gk_load_{}({}).lane[l]", run_type(input), pointer(*start))
+            : sformat("{}[{}]", buffer(input), integer(input.type().offset(index)));
   return let(vector_type(input.dtype()), from_stored(input.dtype(), element));
 }
 
@@ -56,6 +83,8 @@ std::string Emitter::number(DType dtype, const Size& size) {
 
 void Emitter::store(Value output) {
   const std::string element = to_stored(output.dtype(), at(output));
+  if (std::ranges::count(held_, output) > 0)
+    return line("{}_run.lane[l] = {};", buffer(output), element);
   line("{}[{}] = {};", buffer(output), integer(output.type().offset(index_of(output))), element);
 }
 
@@ -77,7 +106,7 @@ Recipe Emitter::finish(std::string_view pattern, Holes holes, const Size& groups
     const char* alone = is_alone ? " GK_RESTRICT" : "";
     given.push_back(sformat("GK_GLOBAL char*{1} {0}, u64 {0}_at", name, alone));
     pass(sformat("GK_GLOBAL {}*{}", element, alone), name,
-         sformat("(GK_GLOBAL {0}*)gk_place({1}, {1}_at)", element, name));
+         sformat("(GK_GLOBAL {0}*)({1} + {1}_at)", element, name));
   };
   for (const Value x : region().inputs)
     pass_buffer("const " + stored_type(x.dtype()), buffer(x), !may_overlap(x));

@@ -10,7 +10,7 @@
 
 namespace graft::simt {
 
-/// Neighbouring elements that one item takes. Compilers merge their loads and stores into vectors.
+/// Neighbouring elements that one item takes. Where they are aligned, they move as one vector.
 struct Runs {
   /// Run number `name` covers part of an axis of this length.
   Runs(const std::string& name, const Size& length, int64_t size)
@@ -27,8 +27,8 @@ class Emitter final : public Expressions {
  public:
   using Expressions::Expressions;
 
-  /// Writes `body` in an unrolled loop over `l`.
-  void each_in(const Runs& runs, const std::function<void()>& body);
+  /// Writes `body` in an unrolled loop over `l`. It must store those outputs in every lane.
+  void each_in(const Runs& runs, const std::function<void()>& body, const Values& stored = {});
   /// Writes `body` for when none of the sizes is negative.
   void unless_negative(const std::vector<Size>& sizes, const std::function<void()>& body);
   /// The statements of a function that gives this element. The index broadcasts.
@@ -45,6 +45,12 @@ class Emitter final : public Expressions {
  private:
   std::string load(Value input, const Index& index) override;
   std::string number(DType dtype, const Size& size) override;
+  std::string run_type(Value x) const;
+  /// Only if the lanes' elements lie side by side, and are aligned as a vector.
+  std::optional<Address> start_of_run(Value x, const Index& index) const;
+
+  int64_t run_ = 1;  ///< Of the loop that is being written.
+  Values held_;      ///< The outputs that it stores as vectors, at its end.
 };
 
 /// A kernel whose items each compute a run of a tensor, on their own.

@@ -20,9 +20,12 @@ Recipe generate_elementwise(const Region& region, const Target& target) {
   const Each each(region.anchor->type(), target);
   Emitter out(region, each.point);
   return each.finish(out, [&] {
-    out.each_in(each.runs, [&] {
-      for (const Value output : region.outputs) out.store(output);
-    });
+    out.each_in(
+        each.runs,
+        [&] {
+          for (const Value output : region.outputs) out.store(output);
+        },
+        region.outputs);
   });
 }
 
@@ -84,9 +87,9 @@ class Reductions {
   }
 
   /// Visits this member's elements of the row.
-  void walk(const std::function<void()>& body) {
+  void walk(const std::function<void()>& body, const Values& stored = {}) {
     out_.block("for (i64 step = member; step < steps; step += TEAM)",
-               [&] { out_.each_in(runs_, body); });
+               [&] { out_.each_in(runs_, body, stored); });
   }
 
   void write_reduction(const Node& node) {
@@ -134,7 +137,7 @@ class Reductions {
     const auto store = [&](const Values& outputs) {
       for (const Value output : outputs) out_.store(output);
     };
-    if (!elements.empty()) walk([&] { store(elements); });
+    if (!elements.empty()) walk([&] { store(elements); }, elements);
     if (totals.empty()) return;
     // A total may overwrite what the other members are still reading.
     if (team_ > 1 && !region_.in_place.empty()) out_.line("gk_meet();");

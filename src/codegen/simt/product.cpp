@@ -115,7 +115,7 @@ class Product {
 /// Writes `body` for each element of a run for which no size in `inside` is negative. A sign that
 /// the whole run shares is tested once, which leaves its loads side by side.
 void each_inside(Emitter& out, const Runs& runs, const std::vector<Size>& inside,
-                 const std::function<void()>& body) {
+                 const std::function<void()>& body, const Values& stored = {}) {
   std::vector<Size> whole, single;
   for (const Size& size : inside) {
     const Size coarse = floor_div(size, runs.size);
@@ -125,8 +125,11 @@ void each_inside(Emitter& out, const Runs& runs, const std::vector<Size>& inside
       coarse.mentions(runs.lane) ? single.push_back(size) : whole.push_back(coarse);
     }
   }
-  out.unless_negative(whole,
-                      [&] { out.each_in(runs, [&] { out.unless_negative(single, body); }); });
+  std::erase_if(single, [](const Size& size) { return size.never_negative(); });
+  out.unless_negative(whole, [&] {
+    out.each_in(
+        runs, [&] { out.unless_negative(single, body); }, single.empty() ? stored : Values());
+  });
 }
 
 Recipe generate_direct(const Region& region, const Product& p, const Target& target) {
@@ -148,7 +151,8 @@ Recipe generate_direct(const Region& region, const Product& p, const Target& tar
         out.line("total[l] = {};", applied(op::add, dtype, {"total[l]", "(" + term + ")"}));
       });
     });
-    out.each_in(each.runs, [&] { out.epilogue("total[l]"); });
+    out.each_in(
+        each.runs, [&] { out.epilogue("total[l]"); }, region.outputs);
   });
 }
 
@@ -237,8 +241,9 @@ Recipe generate_tiled(const Region& region, const Product& p, const Target& targ
   fetch("right", p.columns, true,
         [&](const Size& column, const Size& k) { return p.right(p.result(0, column), k); });
   holes.emplace("epilogue", out.fragment([&] {
-    each_inside(out, results, {p.columns - 1 - results.position},
-                [&] { out.epilogue("sums.lane[l]"); });
+    each_inside(
+        out, results, {p.columns - 1 - results.position}, [&] { out.epilogue("sums.lane[l]"); },
+        region.outputs);
   }));
   return out.finish(pattern, std::move(holes),
                     p.batches * ceil_div(p.rows, t.height) * ceil_div(p.columns, t.width), t.items);

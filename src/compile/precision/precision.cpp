@@ -61,13 +61,9 @@ bool Precision::needs_fp16(const Node& node, const std::vector<Known>& known) co
       (mode.half == DType::f16 && mode.allowed.front() != Width::wide) ||
       policy_.of(node).by != nullptr)
     return false;
-  const auto is_taken_in = [&](DType dtype) {
-    Types operands;
-    for (const Value x : node.operands) operands.push_back({dtype, x.shape()});
-    return Sketch(node, known, *node.op, operands).is_taken_whole(placer_, wishes_);
-  };
-  // If f32 is taken too, it was the kernel that failed to compile.
-  return is_taken_in(DType::f16) && !is_taken_in(DType::f32);
+  Types halves;
+  for (const Value x : node.operands) halves.push_back({DType::f16, x.shape()});
+  return Sketch(node, known, *node.op, halves).is_taken_whole(placer_, wishes_);
 }
 
 void Precision::explain_refusals(Placed& placed) const {
@@ -78,7 +74,7 @@ void Precision::explain_refusals(Placed& placed) const {
     if (const auto found = reasons_.misfits.find(first_origin(node));
         found != reasons_.misfits.end()) {
       told.reason += sformat("; it stays in f32 because {}", found->second);
-    } else if (needs_fp16(node, placed.known)) {
+    } else if (!placer_.has_failed(node) && needs_fp16(node, placed.known)) {
       told.reason += "; try precision=mixed_fp16";
     }
     choice = &placer_.keep(std::move(told));

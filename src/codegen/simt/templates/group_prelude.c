@@ -9,9 +9,14 @@ $device
 
 // ---- Elements ----
 
+// A run such as `f32x4` is loaded whole, once for each lane: compilers keep only one of those.
+#define GK_RUN(T, n)                                                                   \
+  typedef struct __attribute__((aligned(n * sizeof(T)))) { T lane[n]; } T##x##n; \
+  GK_INLINE T##x##n gk_load_##T##x##n(GK_GLOBAL const T* p) { return *(GK_GLOBAL const T##x##n*)p; }
 #define GK_TYPE(T, element) \
   typedef element T;        \
-  typedef element v##T;
+  typedef element v##T;     \
+  GK_RUN(T, 2) GK_RUN(T, 4) GK_RUN(T, 8)
 GK_TYPE(i8, signed char)
 GK_TYPE(i16, short)
 GK_TYPE(i32, int)
@@ -30,10 +35,6 @@ GK_TYPE(f64, double)
 #define GK_NAN gk_bits(f32, 0x7fc00000)
 #define GK_INFINITY gk_bits(f32, 0x7f800000)
 #define GK_WORKER (gk_group() * ITEMS + gk_item())
-// Where a buffer starts. A device may tell its compiler that this is a multiple of 64.
-#ifndef gk_place
-#define gk_place(memory, offset) ((memory) + (offset))
-#endif
 
 #define gk_splat(T, x) ((T)(x))
 #define gk_convert(T, x) ((T)(x))
