@@ -48,7 +48,7 @@ Recipe generate_block_matmul(const Region& region, const Target& target) {
                  {"columns", columns},
                  {"panels", panels},
                  {"groups", groups},
-                 {"tile", pick_tile(height > 4 ? Ints{height, 4, 2, 1} : halvings(height))},
+                 {"tile", pick_tile(halvings(height))},
                  {"epilogue", out.epilogue({column, "active"}, "results[row - top][v]")}};
   for (size_t i = 0; const char* name : {"numbers", "scales", "offsets", "words", "weight_scales"})
     holes.emplace(name, out.pointer(out.address(node.operands[i++], {0, 0})));

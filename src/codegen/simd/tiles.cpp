@@ -1,6 +1,7 @@
 #include "codegen/simd/tiles.h"
 
 #include <algorithm>
+#include <bit>
 
 namespace graft::simd {
 
@@ -46,7 +47,7 @@ int64_t tile_rows(int64_t vectors, DType dtype, const Target& target) {
 
 Ints halvings(int64_t height) {
   Ints heights;
-  for (; height > 0; height /= 2) heights.push_back(height);
+  for (; height > 0; height = static_cast<int64_t>(std::bit_floor<uint64_t>(height - 1))) heights.push_back(height);
   return heights;
 }
 

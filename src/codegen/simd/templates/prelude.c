@@ -66,13 +66,7 @@ $elements
 #define gk_prefetch(p) __builtin_prefetch(p, 0, 2)
 #endif
 // For each cache line of a long read. A processor's own prefetcher stops at the end of a page.
-#ifndef AHEADX
-#define AHEADX 2048
-#endif
-#ifndef HINTX
-#define HINTX 2
-#endif
-#define gk_stream(p) (AHEADX ? __builtin_prefetch((p) + AHEADX, 0, HINTX) : (void)0)
+#define gk_stream(p) gk_prefetch((p) + 2048)
 
 #define GK_MEMORY(T)                                                      \
   GK_INLINE v##T gk_portable_load_##T(const void* p, int n) {             \
