@@ -16,6 +16,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from pydoc_data.topics import topics
+from typing import Any
 
 import numpy as np
 from tokenizers import Tokenizer
@@ -89,7 +90,11 @@ def open_generators(
     if bits == "16" and cpu_has_bf16():  # llama.cpp rounds its activations too.
         variants["16 bits, mixed_bf16"] = {"precision": "mixed_bf16"}
     room = 2 * CONCURRENT * (SHORT_PROMPT + NEW)
-    common = {"weights": WIDTHS[bits].weights, "cache_dtype": "f16", "cache_tokens": room}
+    common: dict[str, Any] = {
+        "weights": WIDTHS[bits].weights,
+        "cache_dtype": "f16",
+        "cache_tokens": room,
+    }
     return {name: graft.Generator(model, **common | options | x) for name, x in variants.items()}
 
 

@@ -7,6 +7,7 @@ import argparse
 import statistics
 import sys
 import timeit
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -86,7 +87,7 @@ def matmul(peer: Clblast, sizes: tuple[int, int, int], rounds: int) -> tuple[Row
     left, right, result = map(peer.upload, (a, b, np.zeros((rows, columns), np.float32)))
 
     # graft's time also has the download of the result.
-    runs = {
+    runs: dict[str, Callable[[], object]] = {
         "graft": partial(session.run, None, inputs),
         "CLBlast": partial(peer.multiply, left, right, result, sizes),
     }

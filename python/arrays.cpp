@@ -43,11 +43,16 @@ std::optional<Tensor> borrow_with(Lend lend, nb::handle array) {
   for (const auto& [dtype, code] : codes) {
     if (dlpack_type(dtype) != view->dtype()) continue;
     const std::vector<int64_t> shape(view->shape_ptr(), view->shape_ptr() + view->ndim());
-    if (view->device_type() != nb::device::cpu::value)
+    if (view->device_type() != nb::device::cpu::value) {
+      // Only when it is asked in so many words does PyTorch order its work before the default
+      // stream.
+      if (nb::hasattr(array, "__dlpack__"))
+        array.attr("__dlpack__")(nb::arg("stream") = nb::none());
       return lend(dtype, shape,
                   Resident::Address{view->device_type(), view->device_id(),
                                     const_cast<void*>(view->data())},
                   view);
+    }
     if (reinterpret_cast<uintptr_t>(view->data()) % view->itemsize() != 0) break;
     return Tensor(dtype, shape, view->data(), view);
   }

@@ -24,7 +24,8 @@ struct UniqueId {
   X(cuDeviceGetAttribute, int*, int, int)                                                         \
   X(cuDevicePrimaryCtxRetain, Handle*, int)                                                       \
   X(cuDevicePrimaryCtxRelease_v2, int)                                                            \
-  X(cuCtxSetCurrent, Handle)                                                                      \
+  X(cuCtxPushCurrent_v2, Handle)                                                                  \
+  X(cuCtxPopCurrent_v2, Handle*)                                                                  \
   X(cuMemAlloc_v2, Address*, size_t)                                                              \
   X(cuMemFree_v2, Address)                                                                        \
   X(cuMemHostAlloc, void**, size_t, unsigned)                                                     \

@@ -37,10 +37,13 @@ graft_status count(int32_t* devices) {
                     : checked(driver().cuDeviceGetCount(devices), "cuDeviceGetCount");
 }
 
+/// Other libraries take their current device from the thread's context.
+void unbind() { driver().cuCtxPopCurrent_v2(nullptr); }
+
 void close(graft_device* device) {
   if (device->cublas != nullptr) cublas().cublasLtDestroy(device->cublas);
   if (device->own_stream != nullptr) driver().cuStreamDestroy_v2(device->own_stream);
-  if (device->context != nullptr) driver().cuDevicePrimaryCtxRelease_v2(device->ordinal);
+  driver().cuDevicePrimaryCtxRelease_v2(device->ordinal);
   delete device;
 }
 
@@ -69,7 +72,7 @@ void describe(graft_device& device) {
 
 graft_status open(const graft_settings* settings, graft_device** opened) {
   if (!nvrtc().problem.empty()) return host->fail(GRAFT_FAILED, "%s", nvrtc().problem.c_str());
-  std::unique_ptr<graft_device, decltype(&close)> device(new graft_device{}, close);
+  auto device = std::make_unique<graft_device>();
   device->replays = settings->options[graphs] == std::string_view("on");
   device->uses_nccl = settings->options[collectives] == std::string_view("nccl");
   if (*settings->options[compiler_option] != 0)
@@ -77,12 +80,12 @@ graft_status open(const graft_settings* settings, graft_device** opened) {
   // PyTorch uses the primary context too, so the two can read each other's memory.
   int error = driver().cuDeviceGet(&device->ordinal, settings->index);
   if (error == 0) error = driver().cuDevicePrimaryCtxRetain(&device->context, device->ordinal);
-  if (error == 0) error = driver().cuCtxSetCurrent(device->context);
-  if (error == 0) error = driver().cuStreamCreate(&device->own_stream, CU_STREAM_NON_BLOCKING);
-  if (error != 0) return checked(error, "opening the device");
-  describe(*device);
-  *opened = device.release();
-  return GRAFT_OK;
+  if (error != 0) return checked(error, "cuDevicePrimaryCtxRetain");
+  driver().cuCtxPushCurrent_v2(device->context);
+  error = driver().cuStreamCreate(&device->own_stream, CU_STREAM_NON_BLOCKING);
+  error == 0 ? describe(*(*opened = device.release())) : close(device.release());
+  unbind();
+  return checked(error, "cuStreamCreate");
 }
 
 graft_status allocate(graft_device* device, uint64_t bytes, graft_memory** memory) {
@@ -207,10 +210,11 @@ graft_plugin make_plugin() {
             return checked(driver().cuMemHostAlloc(memory, bytes, 0), "cuMemHostAlloc");
           },
       .free_pinned = [](graft_device*, void* memory) { driver().cuMemFreeHost(memory); },
-      .bind = [](graft_device* device) { driver().cuCtxSetCurrent(device->context); },
+      .bind = [](graft_device* device) { driver().cuCtxPushCurrent_v2(device->context); },
       .bytes_in_use = bytes_in_use,
       .export_memory = [](graft_device*, graft_memory* memory) -> void* { return memory; },
-      .import_memory = import_memory};
+      .import_memory = import_memory,
+      .unbind = unbind};
   add_collectives(plugin);
   return plugin;
 }

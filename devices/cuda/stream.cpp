@@ -54,6 +54,7 @@ graft_status graft_stream::flush() {
   Handle& replay = entry->second;
   if (!is_new && (replay != nullptr || capture(starts, replay) == GRAFT_OK))
     return checked(driver().cuGraphLaunch(replay, handle), "cuGraphLaunch");
+  replays = is_new;  // A capture that failed would fail again.
   const bool is_full = graphs_.size() > most_graphs;
   lock.unlock();
   if (is_full) forget();

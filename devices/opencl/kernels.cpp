@@ -66,8 +66,17 @@ graft_status load(graft_device* device, const void* bytes, size_t count, graft_k
                            nullptr, nullptr);
   if (error == CL_SUCCESS)
     kernel->main.reset(clCreateKernel(kernel->program.get(), "graft_main", &error));
-  if (error == CL_SUCCESS) *loaded = kernel.release();
-  return checked(error, "loading a binary");
+  if (error != CL_SUCCESS) return checked(error, "loading a binary");
+
+  size_t needed[3] = {}, most = 0;
+  clGetKernelWorkGroupInfo(kernel->main.get(), device->id, CL_KERNEL_COMPILE_WORK_GROUP_SIZE,
+                           sizeof needed, needed, nullptr);
+  clGetKernelWorkGroupInfo(kernel->main.get(), device->id, CL_KERNEL_WORK_GROUP_SIZE, sizeof most,
+                           &most, nullptr);
+  if (needed[0] > most)
+    return host->fail(GRAFT_FAILED, "it needs groups of %zu items, and gets %zu", needed[0], most);
+  *loaded = kernel.release();
+  return GRAFT_OK;
 }
 
 graft_status save(graft_device* /*device*/, graft_kernel* kernel, const void** bytes,

@@ -176,7 +176,7 @@ typedef struct graft_target {
   /// C text that defines some of the `gk_` primitives as macros, in place of the portable ones.
   const char* prelude;
 
-  /// The most items in a work-group. The source is then in what OpenCL C and CUDA have in common,
+  /// The most items in a work-group. The source is then in what the GPUs' dialects of C share,
   /// and the prelude must supply the rest: see docs/devices.md. `vector_bytes` is what an item
   /// should load at once, and `registers` counts such vectors.
   int32_t group_size;
@@ -444,6 +444,10 @@ typedef struct graft_plugin {
   graft_status (*collective)(graft_device*, graft_group*, graft_stream*, const graft_collective*);
   /// Is shown a kind, a reduction and a type. What it refuses goes through the host.
   graft_status (*takes_collective)(graft_device*, const graft_collective*);
+
+  /// Follows each call that `bind` preceded, `close` too, to give the thread its former device
+  /// back.
+  void (*unbind)(void);
 } graft_plugin;
 
 /// The one symbol that a plugin exports. It may be called more than once.

@@ -19,6 +19,8 @@ namespace {
 constexpr size_t most_nodes = 96;
 constexpr size_t most_floating = 32;
 constexpr size_t longest_epilogue = 8;
+/// A kernel for work-groups has 16 bytes of arguments for each tensor, and may be held to 1,024.
+constexpr size_t most_group_inputs = 32;
 
 class Fuser {
  public:
@@ -173,6 +175,9 @@ class Fuser {
     const int group = newest_of(node);
     if (group < 0 || fusion_.groups[group].provider != state(node).provider ||
         region(group).nodes.size() >= most_nodes || owns_its_results(*region(group).anchor))
+      return false;
+    if (state(node).provider->target() == nullptr &&
+        region(group).inputs.size() >= most_group_inputs)
       return false;
     // Done beside work that all micro-batches share, that of each would be alive from the start.
     if (node.pass() > 0 && node.pass() != region(group).anchor->pass()) return false;

@@ -22,6 +22,7 @@ class Driver {
   template <class Function, class... Arguments>
   auto call(Function* function, Arguments... arguments) const {
     if (plugin.calls.bind != nullptr) plugin.calls.bind(handle_);
+    const Unbinding after{plugin.calls.unbind};
     return function(handle_, arguments...);
   }
   /// A call that gives something back. It is left out if work may still be using that.
@@ -53,6 +54,13 @@ class Driver {
   const std::optional<double> timeout;
 
  private:
+  struct Unbinding {
+    void (*unbind)();
+    ~Unbinding() {
+      if (unbind != nullptr) unbind();
+    }
+  };
+
   /// Gives the reason if it cannot.
   std::string set_overflow_mode(const std::string& wish) const;
 

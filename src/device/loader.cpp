@@ -124,6 +124,7 @@ Plugin load_file(const std::string& path) {
       {"wait", calls.wait, calls.create_stream},
       {"has_passed", calls.has_passed, calls.create_stream},
       {"release_event", calls.release_event, calls.create_stream},
+      {"bind", calls.bind, calls.unbind},
       {"free_pinned", calls.free_pinned, calls.allocate_pinned},
       {"name_group", calls.name_group, calls.collective},
       {"join_group", calls.join_group, calls.collective},

@@ -394,7 +394,8 @@ Value reverse(Value x, int64_t axis) {
 Value concat(Values parts, int64_t axis) {
   axis = normal_axis(axis, parts.at(0).rank());
   // A kernel has a branch for each part, and its compile time grows faster than their number.
-  constexpr ptrdiff_t most_parts = 64;
+  // A GPU may also have room for the arguments of only 60 tensors.
+  constexpr ptrdiff_t most_parts = 48;
   if (std::ssize(parts) > most_parts) {
     Values groups;
     for (auto first = parts.begin(); first != parts.end();) {

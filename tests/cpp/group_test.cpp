@@ -1,8 +1,10 @@
 // A small case of each template for work-groups, with ragged sizes. They also run under Oclgrind.
 #include <cmath>
+#include <numeric>
 
 #include "ops/attention.h"
 #include "ops/contraction.h"
+#include "ops/elementwise.h"
 #include "ops/gather.h"
 #include "ops/movement.h"
 #include "ops/norm.h"
@@ -73,6 +75,32 @@ TEST_P(Templates, Sort) { check({sort(input({2, varying(70)}), 1, true, 9)}); }
 
 TEST_P(Templates, Scatter) {
   check({scatter(input({70, 8}), input({30, 8}, DType::i32) * 9, input({30, 8}), 0, "add")});
+}
+
+TEST(GroupKernels, TakeFewEnoughTensorsForAnyPlatform) {
+  const Settings chosen = group_device("cuda");
+  if (const std::string reason = absence(chosen); !reason.empty()) GTEST_SKIP() << reason;
+  Graph graph;
+  Values parts;
+  for (int i = 0; i < 90; ++i) parts.push_back(graph.input(std::to_string(i), {DType::f32, {3}}));
+  graph.outputs = {{"joined", concat(parts, 0)},
+                   {"sum", std::accumulate(parts.begin() + 1, parts.end(), parts[0])}};
+  const Compiled compiled(graph, chosen);
+  for (const Step& step : compiled.program->steps)
+    EXPECT_LE(step.region.inputs.size() + step.region.outputs.size(), 60);
+}
+
+TEST(GroupKernels, ReachPastFourGigabytes) {
+  Graph graph;
+  const Value x = graph.input("x", {DType::u8, {graph.symbols().fresh(0), 4, 800'000'000}});
+  graph.outputs = {{"y", swap_axes(x, 1, 2)}};
+  const Settings chosen = group_device("cuda");
+  if (const std::string reason = absence(chosen); !reason.empty()) GTEST_SKIP() << reason;
+  const Compiled compiled(graph, chosen);
+  std::string sources;
+  for (const Step& step : compiled.program->steps) sources += step.recipe.source;
+  EXPECT_NE(sources.find("800000000*l"), std::string::npos);
+  EXPECT_EQ(sources.find("int l"), std::string::npos);
 }
 
 INSTANTIATE_TEST_SUITE_P(Groups, Templates, testing::Values("cuda", "opencl_gpu", "opencl_cpu"),

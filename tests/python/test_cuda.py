@@ -148,7 +148,8 @@ def test_the_prototypes_are_those_of_the_toolkit(tmp_path):
           return sizeof(R) == sizeof(int) && (alike<A, B>() && ...);
         }
         #define CALL(name, ...) static_assert(same((int (*)(__VA_ARGS__)) nullptr, &::name), #name);
-        GRAFT_DRIVER_CALLS(CALL) GRAFT_NVRTC_CALLS(CALL) GRAFT_CUBLAS_CALLS(CALL) GRAFT_NCCL_CALLS(CALL)
+        GRAFT_DRIVER_CALLS(CALL) GRAFT_NVRTC_CALLS(CALL)
+        GRAFT_CUBLAS_CALLS(CALL) GRAFT_NCCL_CALLS(CALL)
         #define CONSTANT(name, value) static_assert(::name == value, #name);
         GRAFT_CONSTANTS(CONSTANT)
         """

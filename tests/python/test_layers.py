@@ -65,3 +65,13 @@ def test_the_abi_stands_alone():
 
 def test_examples_include_only_the_public_api():
     assert_includes_only("examples", ["include/graft"])
+
+
+@pytest.mark.parametrize("plugin", ["opencl", "cuda"])
+def test_the_engine_does_not_know_a_gpu_plugin(plugin):
+    tops = ("src", "include", "python", "cmake")
+    files = [ROOT / "CMakeLists.txt", *(path for top in tops for path in (ROOT / top).rglob("*"))]
+    sources = [
+        path for path in files if path.suffix in (".h", ".c", ".cpp", ".py", ".txt", ".cmake")
+    ]
+    assert [path for path in sources if plugin in path.read_text().lower()] == []

@@ -47,7 +47,8 @@ int64_t tile_rows(int64_t vectors, DType dtype, const Target& target) {
 
 Ints halvings(int64_t height) {
   Ints heights;
-  for (; height > 0; height = static_cast<int64_t>(std::bit_floor<uint64_t>(height - 1))) heights.push_back(height);
+  for (; height > 0; height = static_cast<int64_t>(std::bit_floor<uint64_t>(height - 1)))
+    heights.push_back(height);
   return heights;
 }
 

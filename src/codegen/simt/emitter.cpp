@@ -39,7 +39,7 @@ void Emitter::each_in(const Runs& runs, const std::function<void()>& body, const
       line("{} {}_run;", run_type(x), buffer(x));
       held_.push_back(x);
     }
-  block(sformat("GK_UNROLL for (int l = 0; l < {}; ++l)", runs.size), body);
+  block(sformat("GK_UNROLL for (i64 l = 0; l < {}; ++l)", runs.size), body);
   for (const Value x : std::exchange(held_, {}))
     if (const std::optional<Address> start = start_of_run(x, index_of(x)))
       line("*(GK_GLOBAL {}*)({}) = {}_run;", run_type(x), pointer(*start), buffer(x));

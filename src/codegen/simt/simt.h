@@ -1,4 +1,4 @@
-// Kernels for devices that run work-groups, in what OpenCL C and CUDA have in common.
+// Kernels for devices that run work-groups, in what the GPUs' dialects of C have in common.
 #pragma once
 
 #include <algorithm>
@@ -10,7 +10,7 @@
 
 namespace graft::simt {
 
-/// What OpenCL promises. The smallest blocks of attention then hold heads of 256.
+/// What every GPU has. The smallest blocks of attention then hold heads of 256.
 constexpr int64_t least_local_bytes = 32 << 10;
 constexpr int longest_run = 8;
 

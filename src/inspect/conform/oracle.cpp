@@ -13,7 +13,7 @@ namespace {
 
 using Reals = std::vector<double>;
 
-/// What OpenCL allows its least accurate functions, pow and erf.
+/// What Khronos allows a GPU's least accurate functions, pow and erf.
 constexpr double function_ulps = 16;
 
 /// How far an elementwise op may be off, in units of the last place.

@@ -163,7 +163,13 @@ int cuDevicePrimaryCtxRelease_v2(int device) {
           "something leaks with its context");
   return 0;
 }
-int cuCtxSetCurrent(Handle context) { return current = static_cast<Context*>(context), 0; }
+int cuCtxPushCurrent_v2(Handle context) {
+  require(current == nullptr, "a context was left current");
+  return current = static_cast<Context*>(context), 0;
+}
+int cuCtxPopCurrent_v2(Handle* /*former*/) {
+  return require(current != nullptr, "no context to pop"), current = nullptr, 0;
+}
 
 int cuMemAlloc_v2(Address* start, size_t bytes) {
   const Call call;
