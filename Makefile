@@ -29,6 +29,7 @@ EMULATION_PACKAGES = $(if $(filter x86_64,$(shell uname -m)),gcc-aarch64-linux-g
 BIN = .venv/bin
 CONFIGURE = cmake -S . -G Ninja -DGRAFT_TESTS=ON -DGRAFT_WERROR=$(WERROR)
 CTEST = ctest --output-on-failure --no-tests=error --parallel $$(nproc) --test-dir
+SPREAD = --numprocesses logical --maxprocesses 4 --dist loadfile
 EXPORTED = $(if $(filter build/models,$(MODELS)),build/models/exported)
 BEYOND_ZOO = $(if $(EXPORTED),build/models/beyond-zoo)
 # Kernel templates are left out: their `$holes` are not C.
@@ -51,8 +52,8 @@ build: configure
 test: .venv-export/has-torch-test build test-packages
 	cmake --build build
 	$(CTEST) build
-	$(BIN)/pytest
-	.venv-export/bin/pytest tests/torch
+	$(BIN)/pytest $(SPREAD)
+	.venv-export/bin/pytest tests/torch $(SPREAD)
 
 test-all: test $(EXPORTED)
 	GRAFT_TEST_SEEDS=2000 $(CTEST) build

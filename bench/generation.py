@@ -83,10 +83,8 @@ def speed(generator: graft.Generator, vocabulary: int, count: int, length: int, 
     return count * (length if new == 1 else new) / seconds
 
 
-def open_generators(
-    model: Path, bits: str, options: dict[str, str | int]
-) -> dict[str, graft.Generator]:
-    variants: dict[str, dict[str, str]] = {f"{bits} bits": {}}
+def open_generators(model: Path, bits: str, options: dict[str, Any]) -> dict[str, graft.Generator]:
+    variants: dict[str, dict[str, Any]] = {f"{bits} bits": {}}
     if bits == "16" and cpu_has_bf16():  # llama.cpp rounds its activations too.
         variants["16 bits, mixed_bf16"] = {"precision": "mixed_bf16"}
     room = 2 * CONCURRENT * (SHORT_PROMPT + NEW)

@@ -1,4 +1,8 @@
-"""Runs clang-tidy on our C and C++, skipping files that passed before and have not changed."""
+"""Runs clang-tidy on our C and C++, skipping files that passed before and have not changed.
+
+Most of its time goes into the headers that every file includes. So the engine's files are checked
+several at a time, as one unit, and alone only if that fails.
+"""
 
 import hashlib
 import json
@@ -7,11 +11,14 @@ import re
 import shlex
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 CHECKED = ("src", "devices", "python", "bench", "examples", "tests")
+LARGEST_BATCH = 12
 
 
 def is_ours(source: Path) -> bool:
@@ -32,21 +39,66 @@ def fingerprint(entry: dict[str, str], rules: bytes) -> str:
     return digest.hexdigest()
 
 
-def passes(entry: dict[str, str], build: Path, rules: bytes) -> bool:
-    record = build / "tidy" / fingerprint(entry, rules)
-    if record.exists():
-        return True
-    result = subprocess.run(
-        ["clang-tidy", "--quiet", "-p", build, entry["file"]],
-        capture_output=True,
-        text=True,
-        check=False,
+@dataclass
+class Unit:
+    file: Path
+    flags: list[str]
+    record: Path
+    """Exists once it has passed."""
+    names: set[str] | None
+    """Those that it may define for itself, or None if it must be alone."""
+
+
+def unit_of(entry: dict[str, str], build: Path, rules: bytes) -> Unit:
+    file, command = Path(entry["file"]).resolve(), shlex.split(entry["command"])
+    text = file.read_text()
+    unindented = re.findall(
+        r"^(?!namespace)[A-Za-z][^(=:{\n]*(?:::[^(=:{\n]*)*", text, re.MULTILINE
     )
+    names = {
+        found[1] for line in unindented if (found := re.search(r"[ &*](\w+)(\[.*\])? *$", line))
+    }
+    leaks = re.search(r"^(using namespace|#define)", text, re.MULTILINE)
+    is_alone = leaks or file.suffix != ".cpp" or not file.is_relative_to(ROOT / "src")
+    record = build / "tidy" / fingerprint(entry, rules)
+    return Unit(file, command[1 : command.index("-o")], record, None if is_alone else names)
+
+
+def in_batches(units: list[Unit]) -> list[list[Unit]]:
+    def fits(a: Unit, b: Unit) -> bool:
+        return (
+            a.names is not None
+            and b.names is not None
+            and not a.names & b.names
+            and a.flags == b.flags
+            and a.file.relative_to(ROOT).parts[:2] == b.file.relative_to(ROOT).parts[:2]
+        )
+
+    batches: list[list[Unit]] = []
+    for unit in units:
+        roomy = (batch for batch in batches if len(batch) < LARGEST_BATCH)
+        if batch := next((b for b in roomy if all(fits(unit, other) for other in b)), None):
+            batch.append(unit)
+        else:
+            batches.append([unit])
+    return sorted(batches, key=len, reverse=True)
+
+
+def check(batch: list[Unit]) -> None:
+    with tempfile.NamedTemporaryFile("w", suffix=".cpp") as joined:
+        print(*(f'#include "{unit.file}"' for unit in batch), sep="\n", file=joined, flush=True)
+        source = joined.name if len(batch) > 1 else str(batch[0].file)
+        command = ["clang-tidy", "--quiet", f"--config-file={ROOT}/.clang-tidy", source]
+        result = subprocess.run([*command, "--", *batch[0].flags], capture_output=True, text=True)
+    if result.returncode != 0 and len(batch) > 1:
+        check(batch[: len(batch) // 2])
+        check(batch[len(batch) // 2 :])
+        return
     verdict = "ok" if result.returncode == 0 else f"failed\n{result.stdout}{result.stderr}"
-    print(f"clang-tidy {Path(entry['file']).resolve().relative_to(ROOT)}: {verdict}", flush=True)
+    print("clang-tidy", *(unit.file.relative_to(ROOT) for unit in batch), verdict, flush=True)
     if result.returncode == 0:
-        record.touch()
-    return result.returncode == 0
+        for unit in batch:
+            unit.record.touch()
 
 
 def main(build: Path) -> int:
@@ -57,9 +109,11 @@ def main(build: Path) -> int:
     )
     (build / "tidy").mkdir(exist_ok=True)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        verdicts = list(pool.map(lambda entry: passes(entry, build, rules), ours.values()))
-    print(f"clang-tidy: {sum(verdicts)} of {len(verdicts)} files are clean")
-    return 0 if all(verdicts) else 1
+        units = list(pool.map(lambda entry: unit_of(entry, build, rules), ours.values()))
+        list(pool.map(check, in_batches([unit for unit in units if not unit.record.exists()])))
+    clean = sum(unit.record.exists() for unit in units)
+    print(f"clang-tidy: {clean} of {len(units)} files are clean")
+    return 0 if clean == len(units) else 1
 
 
 if __name__ == "__main__":

@@ -49,7 +49,8 @@ std::string text_from(Handle program, int (*size_of)(Handle, size_t*), int (*get
 
 graft_status load(graft_device* /*device*/, const void* bytes, size_t count,
                   graft_kernel** loaded) {
-  auto kernel = std::make_unique<graft_kernel>(std::string(static_cast<const char*>(bytes), count));
+  auto kernel = std::make_unique<graft_kernel>();
+  kernel->image.assign(static_cast<const char*>(bytes), count);
   if (const int error = driver().cuModuleLoadData(&kernel->module, kernel->image.data()))
     return checked(error, "cuModuleLoadData");
   const int error = driver().cuModuleGetFunction(&kernel->main, kernel->module, "graft_main");

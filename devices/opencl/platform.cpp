@@ -38,7 +38,7 @@ Devices find_devices() {
       if (!lack.empty()) found.problem = text_property(id, CL_DEVICE_NAME) + " " + lack;
     }
   }
-  std::ranges::stable_partition(found.usable, [](cl_device_id id) {
+  std::stable_partition(found.usable.begin(), found.usable.end(), [](cl_device_id id) {
     return (property<cl_device_type>(id, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU) != 0;
   });
   return found;

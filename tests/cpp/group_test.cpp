@@ -19,6 +19,8 @@ namespace {
 class Templates : public testing::TestWithParam<std::string> {
  protected:
   void SetUp() override {
+    if (GetParam() == "opencl_gpu" && seed_count(0) == 0)
+      GTEST_SKIP() << "cuda has this shape, and PoCL is slow: it is left to `make test-all`";
     if (const std::string reason = absence(group_device(GetParam())); !reason.empty())
       GTEST_SKIP() << reason;
   }
@@ -88,19 +90,6 @@ TEST(GroupKernels, TakeFewEnoughTensorsForAnyPlatform) {
   const Compiled compiled(graph, chosen);
   for (const Step& step : compiled.program->steps)
     EXPECT_LE(step.region.inputs.size() + step.region.outputs.size(), 60);
-}
-
-TEST(GroupKernels, ReachPastFourGigabytes) {
-  Graph graph;
-  const Value x = graph.input("x", {DType::u8, {graph.symbols().fresh(0), 4, 800'000'000}});
-  graph.outputs = {{"y", swap_axes(x, 1, 2)}};
-  const Settings chosen = group_device("cuda");
-  if (const std::string reason = absence(chosen); !reason.empty()) GTEST_SKIP() << reason;
-  const Compiled compiled(graph, chosen);
-  std::string sources;
-  for (const Step& step : compiled.program->steps) sources += step.recipe.source;
-  EXPECT_NE(sources.find("800000000*l"), std::string::npos);
-  EXPECT_EQ(sources.find("int l"), std::string::npos);
 }
 
 INSTANTIATE_TEST_SUITE_P(Groups, Templates, testing::Values("cuda", "opencl_gpu", "opencl_cpu"),

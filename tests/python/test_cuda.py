@@ -16,7 +16,7 @@ import graft
 import nvrtc
 from cases import ZOO
 from gpus import check_small_model, check_zoo_model, conformance, tokens_from
-from helpers import CLASSIFIER, ROOT, assert_close, classify, normal
+from helpers import CLASSIFIER, ROOT, assert_close, classify, normal, onnx_bytes
 from jobs import on_ranks
 from language_models import write_llama
 from small_zoo import cnn, encoder
@@ -162,6 +162,21 @@ def test_the_prototypes_are_those_of_the_toolkit(tmp_path):
 def test_a_small_model_compiles_to_vector_loads(double):
     double(check_small_model, cnn, GENERATED)
     assert any("ld.global.nc.v4" in ptx and "st.global.v4" in ptx for ptx in double.check_kernels())
+
+
+def transpose_nothing():
+    model = onnx_bytes(
+        """wide (uint8[n,4,800000000] x) => (uint8[n,800000000,4] y) {
+            y = Transpose<perm = [0, 2, 1]>(x)
+        }"""
+    )
+    graft.Session(model, **GENERATED).run(None, {"x": np.zeros((0, 4, 800_000_000), np.uint8)})
+
+
+@needs_toolkit
+def test_a_lane_may_lie_over_two_gigabytes_away(double):
+    double(transpose_nothing)
+    assert all("2400000000" in ptx for ptx in double.check_kernels())
 
 
 @pytest.mark.slow

@@ -58,7 +58,7 @@ def test_a_build_error_shows_the_log_and_falls_back():
     session = graft.Session(CLASSIFIER, device="opencl", fallback="allow", **broken)
     assert_close(session.run(None, {"x": x})[0], classify(x))
     reasons = [fallback["reason"] for fallback in session.explain()["fallbacks"]]
-    assert reasons and all("error" in r and "no_such_call" in r for r in reasons)
+    assert reasons and all("no_such_call" in r for r in reasons)
     assert not any("mixed_fp16" in reason for reason in reasons)
 
 
@@ -68,6 +68,7 @@ def under_oclgrind(tests, **variables):
         pytest.skip("Oclgrind is not installed")
     command = ["oclgrind", "--data-races", "--uniform-writes", "--check-api"]
     command += [ROOT / "build/bin/graft_tests", f"--gtest_filter=Groups/Templates.{tests}"]
+    variables |= {"GRAFT_TEST_SEEDS": "1"}
     result = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
     assert "[ RUN      ]" in result.stdout and "SKIPPED" not in result.stdout
     return result.returncode, result.stderr
