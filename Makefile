@@ -11,6 +11,7 @@
 #   make bench-ranks  compare two ranks with PyTorch's DDP, and measure what four need
 #   make bench-generate  compare text generation with llama.cpp
 #   make bench-opencl  compare matmul with CLBlast, and measure what fusion gains
+#   make bench-deploy  compare a compiled model's start with ONNX Runtime's, and cost the profiler
 #   make lint      check formatting, lint and types
 #   make format    fix formatting
 
@@ -37,7 +38,7 @@ FORMATTED = $$(grep -rL '[$$]' --include='*.c' src devices bench examples tests;
                find include src devices python bench examples tests -name '*.cpp' -o -name '*.h')
 
 .PHONY: run build test test-all test-hub fashion bench bench-torch bench-train bench-ranks \
-        bench-generate bench-opencl lint format configure packages test-packages lint-packages
+        bench-generate bench-opencl bench-deploy lint format configure packages test-packages lint-packages
 .NOTPARALLEL:
 
 run: build .venv/has-demo
@@ -95,6 +96,9 @@ bench-generate: build .venv/has-test
 bench-opencl: build test-packages $(EXPORTED)
 	@scripts/install-packages libclblast1
 	@$(BIN)/python bench/opencl.py --models $(MODELS) $(ARGS)
+
+bench-deploy: build .venv/has-test $(EXPORTED)
+	@$(BIN)/python bench/deploy.py --models $(MODELS) $(ARGS)
 
 lint: build lint-packages
 	@echo clang-format; clang-format --dry-run --Werror $(FORMATTED)

@@ -44,6 +44,11 @@ def alternate(turns: Mapping[str, Callable[[], float]], rounds: int) -> dict[str
     return medians
 
 
+def ratio(ours: list[float], theirs: list[float]) -> str:
+    """How many times as fast, as the median over the rounds."""
+    return f"{statistics.median(b / a for a, b in zip(ours, theirs, strict=True)):.2f}"
+
+
 def interleave(runs: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, list[float]]:
     """The median seconds per run in each round, for engines that share this process."""
     return alternate({engine: partial(take_turn, run) for engine, run in runs.items()}, rounds)

@@ -17,7 +17,7 @@ from onnx import parser
 import graft
 from clblast import Clblast
 from engines import onnxruntime_opener, read_inputs, relative_error
-from latency import interleave
+from latency import interleave, ratio
 from report import Row, table, three_digits
 
 SIZES = [(128, 768, 768), (128, 768, 3072), (197, 3072, 768), (1024, 1024, 1024)]
@@ -66,10 +66,6 @@ def tune(peer: Clblast) -> None:
     peer.override("GemmRoutine", {"XGEMM_MIN_INDIRECT_SIZE": 0})
     best = min(CANDIDATES, key=seconds)
     print(f"CLBlast is {default / seconds(best):.1f} times as fast as by default with {best}")
-
-
-def ratio(ours: list[float], theirs: list[float]) -> str:
-    return f"{statistics.median(b / a for a, b in zip(ours, theirs, strict=True)):.2f}"
 
 
 def matmul(peer: Clblast, sizes: tuple[int, int, int], rounds: int) -> tuple[Row, float]:

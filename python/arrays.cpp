@@ -6,6 +6,7 @@
 #include <memory>
 #include <vector>
 
+#include "base/file.h"
 #include "base/hash.h"
 #include "device/resident.h"
 #include "gil.h"
@@ -119,6 +120,11 @@ nb::object to_dlpack(const Tensor& tensor) {
   if (const Resident* elements = tensor.resident())
     address = without_gil([&] { return elements->address(); });
   const std::vector<size_t> shape(tensor.shape().begin(), tensor.shape().end());
+  if (is_mapped(tensor.data()))
+    return nb::ndarray<nb::array_api, nb::ro>(address.data, shape.size(), shape.data(),
+                                              holder(tensor), nullptr, dlpack_type(tensor.dtype()),
+                                              address.device_type)
+        .cast();
   return nb::ndarray<nb::array_api>(address.data, shape.size(), shape.data(), holder(tensor),
                                     nullptr, dlpack_type(tensor.dtype()), address.device_type,
                                     address.device_id)

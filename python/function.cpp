@@ -39,48 +39,46 @@ std::vector<Tensor> run(Runner& runner, const std::vector<Tensor>& tensors, bool
   std::map<std::string, Tensor> inputs;
   for (size_t i = 0; i < tensors.size(); ++i)
     inputs.emplace(runner.model().inputs.at(i).name, tensors[i]);
-  const RunOptions options{.on_device = on_device, .poll = signal_check()};
+  const RunOptions options = run_options(on_device);
   return may_trace([&] { return runner.run(inputs, options); });
 }
 
 /// For a function that takes any tensors. Its results stay on the device.
 std::vector<Tensor> call(Runner& runner, std::vector<Tensor> tensors) try {
-  const RunOptions options{.on_device = true, .poll = signal_check()};
+  const RunOptions options = run_options(true);
   return may_trace([&] { return runner.run_stages(std::move(tensors), options); });
 } catch (const Error& error) {
   throw error.at(runner.model().name);
 }
 
 /// Functions that share a device, and the kernels that it has loaded.
-struct Workshop {
-  std::shared_ptr<Compiler> compiler;
+struct Shop {
+  std::shared_ptr<Workshop> compiler;
 };
 
 void bind_workshop(nb::module_& module) {
   // One op meets many types and ranks, and each takes a Program.
   constexpr size_t most_programs = 1024;
-  nb::class_<Workshop>(module, "Workshop")
+  nb::class_<Shop>(module, "Workshop")
       .def("__init__",
-           [](Workshop* place, const Options& options) {
-             new (place) Workshop{std::make_shared<Compiler>(Settings(options))};
+           [](Shop* place, const Options& options) {
+             new (place) Shop{std::make_shared<Workshop>(Settings(options))};
            })
       .def("function",
-           [](const Workshop& shop, const std::string& name, const std::vector<std::string>& inputs,
+           [](const Shop& shop, const std::string& name, const std::vector<std::string>& inputs,
               const nb::object& build) {
              return new Runner(traced_model(name, open_ports(inputs), {}, in_python(build)),
                                shop.compiler, most_programs);
            })
       .def(
           "to_device",
-          [](const Workshop& shop, const Tensor& tensor) {
+          [](const Shop& shop, const Tensor& tensor) {
             return to_device(shop.compiler->device(), tensor);
           },
           nb::call_guard<WithoutGil>())
       .def(
           "borrow",
-          [](const Workshop& shop, nb::handle array) {
-            return borrow(shop.compiler->device(), array);
-          },
+          [](const Shop& shop, nb::handle array) { return borrow(shop.compiler->device(), array); },
           nb::arg("array").none());
   module.def("save_traced", [](const nb::bytes& path, const std::vector<std::string>& inputs,
                                const nb::object& build, const std::vector<Tensor>& examples) {
@@ -124,9 +122,7 @@ void bind_function(nb::module_& module) {
       .def("stats", &Runner::stats, nb::call_guard<WithoutGil>());
   bind_workshop(module);
   module.def("option", [](const Options& options, const std::string& name) {
-    const auto spec = std::ranges::find(option_table(), name, &OptionSpec::name);
-    GRAFT_ASSERT(spec != option_table().end());
-    return Settings(options).value(*spec);
+    return Settings(options).value(option_named(name));
   });
   module.def("warn", &warn);
 }

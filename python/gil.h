@@ -8,6 +8,8 @@
 #include <functional>
 #include <memory>
 
+#include "graft/graft.h"
+
 namespace graft {
 
 /// For `nb::call_guard` too.
@@ -74,6 +76,13 @@ inline std::function<void()> signal_check() {
     const nb::gil_scoped_acquire held;
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
   };
+}
+
+/// It ends the runs of a thread that works in the background.
+inline thread_local std::stop_token own_stop;
+
+inline RunOptions run_options(bool on_device) {
+  return {.on_device = on_device, .poll = signal_check(), .stop = own_stop};
 }
 
 }  // namespace graft

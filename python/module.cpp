@@ -7,6 +7,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "arrays.h"
+#include "base/file.h"
 #include "builder.h"
 #include "cluster.h"
 #include "function.h"
@@ -65,7 +66,9 @@ void bind_tensor(nb::module_& module) {
            })
       .def("numpy",
            [](const Tensor& tensor) {
-             return to_numpy(without_gil([&] { return tensor.to_host(); }));
+             const nb::object array = to_numpy(without_gil([&] { return tensor.to_host(); }));
+             if (is_mapped(tensor.data())) array.attr("setflags")(nb::arg("write") = false);
+             return array;
            })
       .def("to_host", &Tensor::to_host, nb::call_guard<WithoutGil>())
       .def("dlpack", &to_dlpack)
@@ -122,8 +125,8 @@ Session open_bytes(const nb::bytes& model, const Options& options) {
 
 std::vector<Tensor> run_tensors(const Session& session, const std::map<std::string, Tensor>& inputs,
                                 bool on_device) {
-  const RunOptions options{.on_device = on_device, .poll = signal_check()};
-  return without_gil([&] { return session.run(inputs, options); });
+  const RunOptions options = run_options(on_device);
+  return may_trace([&] { return session.run(inputs, options); });
 }
 
 nb::list run(const Session& session, const std::map<std::string, Tensor>& inputs) {
@@ -155,6 +158,21 @@ nb::object explain(const Session& session) {
   return decoded(without_gil([&] { return session.explain(); }));
 }
 
+void bind_life_cycle(nb::module_& module) {
+  using Task = std::shared_future<void>;
+  const auto released = nb::call_guard<WithoutGil>();
+  nb::class_<Task>(module, "Task")
+      .def(
+          "wait", [](const Task& task) { task.get(); }, released);
+  module.def("initialize", &initialize, released)
+      .def("initialize_async", &initialize_async, released);
+  module.def("finalize", &finalize, released).def("finalize_async", &finalize_async, released);
+  nb::class_<std::stop_source>(module, "Stop")
+      .def(nb::init<>())
+      .def("request", [](std::stop_source& stop) { stop.request_stop(); })
+      .def("guard_this_thread", [](const std::stop_source& stop) { own_stop = stop.get_token(); });
+}
+
 void bind_session(nb::module_& module) {
   nb::class_<Session>(module, "Session")
       .def_static("open_file", &open_file)
@@ -167,6 +185,8 @@ void bind_session(nb::module_& module) {
       .def("try_run", &try_run, nb::arg("feed").none(), nb::arg("array"))
       .def("run_on_device", &run_on_device)
       .def("to_device", &Session::to_device, nb::call_guard<WithoutGil>())
+      .def("weight", &Session::weight, nb::call_guard<WithoutGil>())
+      .def("open_shared", &Session::open_shared, nb::call_guard<WithoutGil>())
       .def("explain", &explain)
       .def("stats", &Session::stats, nb::call_guard<WithoutGil>());
 }
@@ -181,6 +201,7 @@ NB_MODULE(_native, module) {
   graft::bind_error(module);
   graft::bind_tensor(module);
   graft::bind_options(module);
+  graft::bind_life_cycle(module);
   graft::bind_session(module);
   graft::bind_builder(module);
   graft::bind_function(module);

@@ -163,6 +163,8 @@ void bind_trainer(nb::module_& module) {
             return to_device(coach.device(), tensor);
           },
           released)
+      .def("weight", &Coach::weight, released)
+      .def("share_weight", &Coach::share_weight, released)
       .def("trained", &Coach::trained)
       .def("decline",
            [](Coach& coach, bool is_step, const std::string& reason) {

@@ -1,7 +1,8 @@
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${GRAFT_PLUGIN_DIR})
 include_directories(${PROJECT_SOURCE_DIR}/include)
 
-add_library(graft_cpu MODULE cpu.cpp compiler.cpp generated.cpp library.cpp machine.cpp pool.cpp)
+add_library(graft_cpu MODULE cpu.cpp compiler.cpp generated.cpp library.cpp machine.cpp pool.cpp
+                             shared.cpp)
 target_link_libraries(graft_cpu PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 
 # Debian's CMake package for oneDNN also demands OpenCL's headers.

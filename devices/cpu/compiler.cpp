@@ -23,9 +23,9 @@ namespace fs = std::filesystem;
 
 /// The loader takes a path that it has seen for the library that it found there, and descriptors
 /// are reused. So each path spells a serial number, in "./" and "/".
-std::string unique_path(int descriptor) {
+std::string unique_path(const std::string& process, int descriptor) {
   static std::atomic<uint64_t> serial = 0;
-  std::string path = "/proc/self/fd/";
+  std::string path = "/proc/" + process + "/fd/";
   for (uint64_t bits = ++serial; bits > 0; bits /= 2) path += bits % 2 == 1 ? "./" : "/";
   return path + std::to_string(descriptor);
 }
@@ -78,21 +78,26 @@ std::string Compiler::compile(const graft_host& host, std::string_view source) c
   return {static_cast<const char*>(bytes), count};
 }
 
-Library::Library(std::string bytes) : bytes_(std::move(bytes)) {
+Library::Library(std::string_view bytes, bool keeps_file) {
   const int descriptor = memfd_create("graft-kernel", MFD_CLOEXEC);
   if (descriptor < 0) fail_with_errno("cannot create a file in memory");
-  const bool written = write(descriptor, bytes_.data(), bytes_.size()) == std::ssize(bytes_);
-  if (written) handle_ = dlopen(unique_path(descriptor).c_str(), RTLD_NOW | RTLD_LOCAL);
-  close(descriptor);
+  const bool written = write(descriptor, bytes.data(), bytes.size()) == std::ssize(bytes);
+  const std::string path = unique_path(keeps_file ? std::to_string(getpid()) : "self", descriptor);
+  if (written) handle_ = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (handle_ != nullptr)
+    main_ = reinterpret_cast<graft_main_function*>(dlsym(handle_, "graft_main"));
+  keeps_file&& main_ != nullptr ? descriptor_ = descriptor : close(descriptor);
   if (handle_ == nullptr)
     throw std::runtime_error(written ? dlerror() : "cannot write a file in memory");
-  main_ = reinterpret_cast<graft_main_function*>(dlsym(handle_, "graft_main"));
   if (main_ == nullptr) {
     dlclose(handle_);
     throw std::runtime_error("the compiler's output has no graft_main");
   }
 }
 
-Library::~Library() { dlclose(handle_); }
+Library::~Library() {
+  dlclose(handle_);
+  if (descriptor_ >= 0) close(descriptor_);
+}
 
 }  // namespace graft::cpu

@@ -33,16 +33,16 @@ class Compiler {
 /// A shared library, loaded from memory.
 class Library {
  public:
-  explicit Library(std::string bytes);
+  /// A debugger finds the symbols only of one whose file is kept open.
+  Library(std::string_view bytes, bool keeps_file);
   Library(const Library&) = delete;
   Library& operator=(const Library&) = delete;
   ~Library();
 
-  const std::string& bytes() const { return bytes_; }
   graft_main_function* main() const { return main_; }
 
  private:
-  std::string bytes_;
+  int descriptor_ = -1;
   void* handle_ = nullptr;
   graft_main_function* main_ = nullptr;
 };

@@ -44,7 +44,7 @@ const graft_plugin plugin = {
     .count = [](int32_t* devices) { return *devices = 1, GRAFT_OK; },
     .open =
         [](const graft_settings* settings, graft_device** device) {
-          return guarded([&] { *device = new graft_device(*settings); });
+          return guarded([&] { *device = new graft_device(*settings, nullptr); });
         },
     .close = [](graft_device* device) { delete device; },
     .describe = [](graft_device* device) -> const graft_description* {
@@ -58,14 +58,34 @@ const graft_plugin plugin = {
     .options = options,
     .wrap = [](graft_device*, void* memory) { return static_cast<graft_memory*>(memory); },
     .rest = [](graft_device* device) { device->pool.rest(); },
+    .open_target =
+        [](const graft_settings* settings, const char* chip, graft_device** device) {
+          return guarded([&] { *device = new graft_device(*settings, chip); });
+        },
+    .allocate_shared = graft::cpu::allocate_shared,
+    .open_shared = graft::cpu::open_shared,
+    .free_shared = graft::cpu::free_shared,
 };
+
+graft::cpu::Compiler compiler_for(const graft::cpu::Machine& machine,
+                                  const graft_settings& settings) {
+  std::string program = settings.options[compiler_option];
+  if (program.empty() && machine.architecture != graft::cpu::own_architecture)
+    program = machine.architecture + "-linux-gnu-gcc";
+  std::vector<std::string> flags = machine.flags;
+  if (settings.wants_symbols != 0) flags.emplace_back("-g");
+  return {program, flags};
+}
 
 }  // namespace
 
-graft_device::graft_device(const graft_settings& settings)
+graft_device::graft_device(const graft_settings& settings, const char* chip)
     : threads(settings.threads),
-      machine(graft::cpu::inspect_machine(settings.options[isa_option])),
-      compiler(settings.options[compiler_option], machine.flags),
+      is_absent(chip != nullptr && *chip != 0),
+      has_symbols(settings.wants_symbols != 0),
+      machine(is_absent ? graft::cpu::machine_named(chip)
+                        : graft::cpu::inspect_machine(settings.options[isa_option])),
+      compiler(compiler_for(machine, settings)),
       pool(settings.threads),
       text(machine.model + ", " + machine.isa + ", " +
            (compiler.path().empty() ? "no C compiler" : compiler.path())),
@@ -73,11 +93,9 @@ graft_device::graft_device(const graft_settings& settings)
       target(graft::cpu::target_of(machine, settings.threads)),
       generated(graft::cpu::generated_provider(*this)),
       providers{&generated} {
-  if (const graft_provider* library = graft::cpu::library_provider()) {
-    providers.push_back(library);
-  } else {
-    text += ", built without oneDNN (libdnnl-dev)";
-  }
+  const graft_provider* library = graft::cpu::library_provider();
+  if (library == nullptr) text += ", built without oneDNN (libdnnl-dev)";
+  if (library != nullptr && !is_absent) providers.push_back(library);
   description = {.size = sizeof description,
                  .text = text.c_str(),
                  .provider_count = providers.size(),

@@ -11,9 +11,11 @@
 #include "pool.h"
 
 struct graft_device {
-  explicit graft_device(const graft_settings& settings);
+  /// With a `chip`, it only compiles: see `open_target`.
+  graft_device(const graft_settings& settings, const char* chip);
 
   int threads;
+  bool is_absent, has_symbols;
   graft::cpu::Machine machine;
   graft::cpu::Compiler compiler;
   graft::cpu::Pool pool;
@@ -32,6 +34,13 @@ extern const graft_host* host;
 graft_provider generated_provider(const graft_device& device);
 /// Null if it was built without oneDNN.
 const graft_provider* library_provider();
+
+// These are the ABI's. Whatever the reach, it is that of this machine's processes.
+graft_status allocate_shared(graft_device* device, uint64_t bytes, graft_reach reach, void* ticket,
+                             graft_memory** memory);
+graft_status open_shared(graft_device* device, uint64_t bytes, const void* ticket,
+                         graft_memory** memory);
+void free_shared(graft_device* device, graft_memory* memory);
 
 template <class Work>
 graft_status guarded(Work work) {

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <fstream>
 #include <stdexcept>
 
@@ -116,6 +117,12 @@ GK_INLINE vi32 cpu_add_pairs(vi32 total, vi32 a, vi32 b) {
 #define gk_add_pairs cpu_add_pairs
 )";
 
+/// Each with its instruction set, and its name in /proc/cpuinfo.
+constexpr std::array<std::array<const char*, 3>, 3> extensions = {
+    {{"avx512", "avx512_vnni", vnni_prelude},
+     {"avx512", "avx512_bf16", avx512_bf16_prelude},
+     {"neon", "bf16", neon_bf16_prelude}}};
+
 /// Reads the first processor's entry.
 void read_cpuinfo(Machine& machine) {
   std::ifstream info("/proc/cpuinfo");
@@ -148,18 +155,30 @@ std::vector<std::string> available_isas() {
   return {"portable"};
 }
 
+/// The compiler is told of no other instructions, so that compiled models can move.
+void require(Machine& machine, std::initializer_list<std::string> features) {
+  for (std::string feature : features) {
+    machine.needs += " " + feature;
+    std::erase(feature, '_');
+    if (machine.architecture == "x86_64") machine.flags.push_back("-m" + feature);
+  }
+}
+
 }  // namespace
 
 Machine machine_with(const std::string& isa) {
   Machine machine{.model = "the host's processor", .isa = isa};
+  if (isa != "portable") machine.architecture = isa == "neon" ? "aarch64" : "x86_64";
+  machine.needs = machine.architecture;
   if (machine.isa == "avx512") {
     machine.vector_bytes = 64;
     machine.registers = 32;
-    machine.flags = {"-march=native", "-mprefer-vector-width=512"};
+    machine.flags = {"-mprefer-vector-width=512"};
+    require(machine, {"avx2", "fma", "f16c", "avx512f", "avx512dq", "avx512bw", "avx512vl"});
     machine.prelude = std::string(avx_prelude) + avx512_prelude;
   } else if (machine.isa == "avx2") {
     machine.vector_bytes = 32;
-    machine.flags = {"-march=native", "-mno-avx512f"};
+    require(machine, {"avx2", "fma", "f16c"});
     machine.prelude = std::string(avx_prelude) + avx2_prelude;
   } else if (machine.isa == "neon") {
     machine.registers = 32;
@@ -169,12 +188,12 @@ Machine machine_with(const std::string& isa) {
 }
 
 void add_extensions(Machine& machine) {
-  const auto has = [&](const std::string& isa, const std::string& feature) {
-    return machine.isa == isa && machine.features.find(" " + feature) != std::string::npos;
-  };
-  if (has("avx512", "avx512_vnni")) machine.prelude += vnni_prelude;
-  if (has("avx512", "avx512_bf16")) machine.prelude += avx512_bf16_prelude;
-  if (has("neon", "bf16")) machine.prelude += neon_bf16_prelude;
+  for (const auto& [isa, feature, prelude] : extensions)
+    if (machine.isa == isa &&
+        machine.features.find(std::string(" ") + feature) != std::string::npos) {
+      machine.prelude += prelude;
+      require(machine, {feature});
+    }
 }
 
 Machine inspect_machine(const std::string& isa) {
@@ -184,7 +203,28 @@ Machine inspect_machine(const std::string& isa) {
   Machine machine = machine_with(isa == "auto" ? available.front() : isa);
   read_cpuinfo(machine);
   add_extensions(machine);
+  if (machine.architecture == "x86_64") machine.flags.emplace_back("-mtune=native");
+  // An emulator may show another processor's file, but what is in use is surely there.
+  machine.offers = machine.needs + " " + machine.features;
+  std::ranges::replace(machine.offers, '\n', ' ');
   if (const int64_t bytes = second_cache_bytes(); bytes > 0) machine.cache_bytes = bytes;
+  return machine;
+}
+
+Machine machine_named(const std::string& chip) {
+  const std::string isa = chip.substr(0, chip.find('+'));
+  Machine machine = machine_with(isa);
+  size_t understood = isa.size();
+  for (const auto& [base, feature, prelude] : extensions) {
+    const std::string name = feature, suffix = "+" + name.substr(name.rfind('_') + 1);
+    if (isa != base || chip.find(suffix) == std::string::npos) continue;
+    machine.features += " " + name;
+    understood += suffix.size();
+  }
+  if (understood != chip.size() || (machine.prelude.empty() && isa != "portable"))
+    throw std::invalid_argument("there is no target '" + chip +
+                                "': it knows avx2, avx512[+vnni][+bf16], neon[+bf16] and portable");
+  add_extensions(machine);
   return machine;
 }
 

@@ -11,8 +11,8 @@ using Names = std::vector<std::string>;
 
 /// The toolkit's libraries that the driver can serve, newest first.
 Names versions_of(const std::string& library) {
-  int version = 0;
-  driver().cuDriverGetVersion(&version);
+  int version = 13000;
+  if (driver().problem.empty()) driver().cuDriverGetVersion(&version);
   Names names;
   for (int major = version / 1000; major >= 12; --major)
     for (const char* folder : {"", "/usr/local/cuda/lib64/"})

@@ -19,14 +19,10 @@ graft_status checked(int error, const char* what) {
 
 namespace {
 
-constexpr const char* untried = "this plugin compiles, but has not met hardware";
-constexpr int32_t dlpack_cuda = 2;
-
 enum Option { graphs, collectives, compiler_option };
 constexpr graft_option options[] = {
     {"graphs", "on", "on off", "replay launches that repeat as CUDA graphs"},
-    {"collectives", "nccl", "nccl host",
-     "what carries collectives; ranks that share a GPU need host"},
+    {"collectives", "nccl", "nccl host", "what carries them; ranks that share a GPU need host"},
     {"compiler_option", "", nullptr, "one more option for NVRTC, such as -lineinfo"}};
 
 graft_status count(int32_t* devices) {
@@ -43,11 +39,11 @@ void unbind() { driver().cuCtxPopCurrent_v2(nullptr); }
 void close(graft_device* device) {
   if (device->cublas != nullptr) cublas().cublasLtDestroy(device->cublas);
   if (device->own_stream != nullptr) driver().cuStreamDestroy_v2(device->own_stream);
-  driver().cuDevicePrimaryCtxRelease_v2(device->ordinal);
+  if (device->context != nullptr) driver().cuDevicePrimaryCtxRelease_v2(device->ordinal);
   delete device;
 }
 
-void describe(graft_device& device) {
+void inspect(graft_device& device) {
   const auto attribute = [&](int name) {
     int value = 0;
     driver().cuDeviceGetAttribute(&value, name, device.ordinal);
@@ -55,35 +51,31 @@ void describe(graft_device& device) {
   };
   const int architecture = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) * 10 +
                            attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
-  describe_kernels(device, architecture, attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT));
-  device.providers = {&device.generated};
-  if (cublas().problem.empty() && cublas().cublasLtCreate(&device.cublas) == 0)
-    device.providers.push_back(&cublas_provider);
-
+  if (cublas().problem.empty() && cublas().cublasLtCreate(&device.cublas) != 0) device.cublas = {};
   char name[256] = "";
   driver().cuDeviceGetName(name, sizeof name, device.ordinal);
-  device.text = name + (", sm_" + std::to_string(architecture)) + "; " + untried;
-  device.description = {.size = sizeof(graft_description),
-                        .text = device.text.c_str(),
-                        .provider_count = device.providers.size(),
-                        .providers = device.providers.data(),
-                        .dlpack_type = dlpack_cuda};
+  describe(device, name, architecture, attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT));
+}
+
+graft_status open_target(const graft_settings* settings, const char* chip, graft_device** opened) {
+  int architecture = 0;
+  if (!nvrtc().problem.empty()) return host->fail(GRAFT_FAILED, "%s", nvrtc().problem.c_str());
+  if (std::sscanf(chip, "sm_%3d", &architecture) != 1)  // NOLINT(cert-err34-c)
+    return host->fail(GRAFT_REFUSED, "a target is named like sm_80");
+  describe(*(*opened = new graft_device(*settings)), "absent", architecture, 108);  // An A100's.
+  return GRAFT_OK;
 }
 
 graft_status open(const graft_settings* settings, graft_device** opened) {
   if (!nvrtc().problem.empty()) return host->fail(GRAFT_FAILED, "%s", nvrtc().problem.c_str());
-  auto device = std::make_unique<graft_device>();
-  device->replays = settings->options[graphs] == std::string_view("on");
-  device->uses_nccl = settings->options[collectives] == std::string_view("nccl");
-  if (*settings->options[compiler_option] != 0)
-    device->compiler_options.emplace_back(settings->options[compiler_option]);
+  auto device = std::make_unique<graft_device>(*settings);
   // PyTorch uses the primary context too, so the two can read each other's memory.
   int error = driver().cuDeviceGet(&device->ordinal, settings->index);
   if (error == 0) error = driver().cuDevicePrimaryCtxRetain(&device->context, device->ordinal);
   if (error != 0) return checked(error, "cuDevicePrimaryCtxRetain");
   driver().cuCtxPushCurrent_v2(device->context);
   error = driver().cuStreamCreate(&device->own_stream, CU_STREAM_NON_BLOCKING);
-  error == 0 ? describe(*(*opened = device.release())) : close(device.release());
+  error == 0 ? inspect(*(*opened = device.release())) : close(device.release());
   unbind();
   return checked(error, "cuStreamCreate");
 }
@@ -113,27 +105,23 @@ uint64_t bytes_in_use(graft_device* device) {
 }
 
 /// The plain cuMemcpy would wait for other libraries' streams, and may return early.
-graft_status copy(graft_device* device, graft_stream* stream, auto enqueue) {
+graft_status copy(graft_device* device, graft_stream* stream, auto enqueue, auto... what) {
   if (stream != nullptr) {
     const graft_status status = stream->flush();
-    return status != GRAFT_OK ? status : checked(enqueue(stream->handle), "a copy");
+    return status != GRAFT_OK ? status : checked(enqueue(what..., stream->handle), "a copy");
   }
-  const int error = enqueue(device->own_stream);
+  const int error = enqueue(what..., device->own_stream);
   return checked(error != 0 ? error : driver().cuStreamSynchronize(device->own_stream), "a copy");
 }
 
 graft_status upload(graft_device* device, graft_stream* stream, graft_buffer to, const void* from,
                     uint64_t bytes) {
-  return copy(device, stream, [&](Handle on) {
-    return driver().cuMemcpyHtoDAsync_v2(address(to), from, bytes, on);
-  });
+  return copy(device, stream, driver().cuMemcpyHtoDAsync_v2, address(to), from, bytes);
 }
 
 graft_status download(graft_device* device, graft_stream* stream, void* to, graft_buffer from,
                       uint64_t bytes) {
-  return copy(device, stream, [&](Handle on) {
-    return driver().cuMemcpyDtoHAsync_v2(to, address(from), bytes, on);
-  });
+  return copy(device, stream, driver().cuMemcpyDtoHAsync_v2, to, address(from), bytes);
 }
 
 graft_status create_stream(graft_device* device, graft_stream** created) {
@@ -214,13 +202,22 @@ graft_plugin make_plugin() {
       .bytes_in_use = bytes_in_use,
       .export_memory = [](graft_device*, graft_memory* memory) -> void* { return memory; },
       .import_memory = import_memory,
-      .unbind = unbind};
+      .unbind = unbind,
+      .open_target = open_target};
   add_collectives(plugin);
   return plugin;
 }
 
 }  // namespace
 }  // namespace graft::cuda
+
+graft_device::graft_device(const graft_settings& settings)
+    : replays(settings.options[graft::cuda::graphs] == std::string_view("on")),
+      uses_nccl(settings.options[graft::cuda::collectives] == std::string_view("nccl")) {
+  if (const char* option = settings.options[graft::cuda::compiler_option]; *option != 0)
+    compiler_options.emplace_back(option);
+  if (settings.wants_symbols != 0) compiler_options.emplace_back("-lineinfo");
+}
 
 const graft_plugin* graft_plugin_init(const graft_host* host) {
   static const graft_plugin plugin = graft::cuda::make_plugin();

@@ -15,6 +15,7 @@
 namespace graft::cuda {
 
 extern const graft_host* host;
+constexpr const char* untried = "this plugin compiles, but has not met hardware";
 
 /// Gives GRAFT_OK, or records the driver's error.
 graft_status checked(int error, const char* what);
@@ -26,8 +27,8 @@ inline char* pointer(const graft_buffer& buffer) {
   return reinterpret_cast<char*>(buffer.memory) + buffer.offset;
 }
 
-/// The generated provider, with its target and identity.
-void describe_kernels(graft_device& device, int architecture, int units);
+/// Fills in the description, with the generated provider and its target.
+void describe(graft_device& device, const std::string& name, int architecture, int units);
 extern const graft_provider cublas_provider;
 /// Fills in the calls for groups of ranks.
 void add_collectives(graft_plugin& plugin);
@@ -59,10 +60,11 @@ struct graft_stream {
 };
 
 struct graft_device {
+  explicit graft_device(const graft_settings& settings);
   int ordinal = 0;
-  graft::cuda::Handle context = nullptr, cublas = nullptr;
-  graft::cuda::Handle own_stream = nullptr;  ///< For the copies that name none.
-  bool replays = true, uses_nccl = true;
+  graft::cuda::Handle context = nullptr, cublas = nullptr;  ///< Null for a GPU that is absent.
+  graft::cuda::Handle own_stream = nullptr;                 ///< For the copies that name none.
+  bool replays, uses_nccl;
 
   std::mutex mutex;
   std::map<graft::cuda::Address, uint64_t> allocations;
@@ -70,7 +72,7 @@ struct graft_device {
 
   std::vector<std::string> compiler_options;
   bool compiles_to_ptx = false;
-  std::string identity, text;
+  std::string identity, chip, text;
   graft_target target;
   graft_provider generated;
   std::vector<const graft_provider*> providers;

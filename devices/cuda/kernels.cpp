@@ -47,10 +47,10 @@ std::string text_from(Handle program, int (*size_of)(Handle, size_t*), int (*get
   return text;
 }
 
-graft_status load(graft_device* /*device*/, const void* bytes, size_t count,
-                  graft_kernel** loaded) {
+graft_status load(graft_device* device, const void* bytes, size_t count, graft_kernel** loaded) {
   auto kernel = std::make_unique<graft_kernel>();
   kernel->image.assign(static_cast<const char*>(bytes), count);
+  if (device->context == nullptr) return *loaded = kernel.release(), GRAFT_OK;
   if (const int error = driver().cuModuleLoadData(&kernel->module, kernel->image.data()))
     return checked(error, "cuModuleLoadData");
   const int error = driver().cuModuleGetFunction(&kernel->main, kernel->module, "graft_main");
@@ -105,7 +105,7 @@ void release(graft_device* device, graft_kernel* kernel) {
   std::unique_lock lock(device->mutex);
   for (graft_stream* stream : device->streams) stream->forget();
   lock.unlock();
-  driver().cuModuleUnload(kernel->module);
+  if (kernel->module != nullptr) driver().cuModuleUnload(kernel->module);
   delete kernel;
 }
 
@@ -128,7 +128,7 @@ int architecture_for(int own) {
 
 }  // namespace
 
-void describe_kernels(graft_device& device, int architecture, int units) {
+void describe(graft_device& device, const std::string& name, int architecture, int units) {
   // The driver finishes the job for a GPU that is newer than NVRTC.
   const int compiled = architecture_for(architecture);
   device.compiles_to_ptx = compiled != architecture;
@@ -158,6 +158,13 @@ void describe_kernels(graft_device& device, int architecture, int units) {
                       .release = release,
                       .save = save,
                       .load = load};
+  device.chip = "sm_" + std::to_string(architecture);
+  device.generated.needs = device.generated.offers = device.chip.c_str();
+  device.providers = {&device.generated, &cublas_provider};
+  device.text = name + ", " + device.chip + "; " + untried;
+  device.description = {sizeof(graft_description), device.text.c_str(),
+                        device.cublas != nullptr ? 2U : 1U, device.providers.data()};
+  device.description.dlpack_type = 2;  // kDLCUDA.
 }
 
 }  // namespace graft::cuda

@@ -20,6 +20,7 @@ struct graft_device {
   graft_device& enter();
 
   const uint64_t serial;
+  bool is_absent = false;
   const graft::simnpu::Options options;
   graft::simnpu::Overflow overflow;
   graft::simnpu::Faults faults;

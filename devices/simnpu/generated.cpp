@@ -52,11 +52,13 @@ class Compiled final : public graft_kernel {
     main = reinterpret_cast<graft_main_function*>(dlsym(library_.get(), "graft_main"));
     if (main == nullptr) throw Failure{GRAFT_FAILED, "the compiler's output has no graft_main"};
     has_saturated = static_cast<int*>(dlsym(library_.get(), "simnpu_has_saturated"));
+    spoilt_type = static_cast<int*>(dlsym(library_.get(), "simnpu_spoilt_type"));
   }
 
   const std::string bytes;
   graft_main_function* main = nullptr;
   int* has_saturated = nullptr;
+  const int* spoilt_type = nullptr;  ///< Of its last output, if that is to be wrong.
 
  private:
   std::unique_ptr<void, int (*)(void*)> library_{nullptr, dlclose};
@@ -78,6 +80,10 @@ void prepare(graft_device& device, const graft_region* region, graft_kernel** ke
                                             "{source}", "{output}", nullptr};
   std::string source = region->source;
   if (device.faults.strike("compilation")) source = "#error an injected fault\n";
+  if (const graft_dtype last = region->outputs[region->output_count - 1]->dtype;
+      last >= GRAFT_F16 && std::any_of(region->nodes, region->nodes + region->node_count,
+                                       [&](auto* node) { return device.faults.spoils(*node); }))
+    source += "\nint simnpu_spoilt_type = " + std::to_string(last) + ";\n";
 
   void* bytes = nullptr;
   size_t count = 0;
@@ -109,6 +115,8 @@ void launch(graft_device& device, graft_kernel* kernel, const graft_launch* how)
     for (int64_t turn = tasks; turn > 0; --turn)
       compiled.main(buffers.data(), symbols.data(), static_cast<int64_t>((first + turn) % tasks),
                     tasks, scratch + turn % workers * share, status);
+    if (compiled.spoilt_type != nullptr)
+      spoil(static_cast<std::byte*>(buffers.back()), graft_dtype(*compiled.spoilt_type));
     if (compiled.has_saturated != nullptr &&
         std::atomic_ref(*compiled.has_saturated).exchange(0) != 0)
       overflow.has_saturated = true;
@@ -124,7 +132,7 @@ void load(graft_device& device, const void* bytes, size_t count, graft_kernel** 
   *kernel = new Compiled(device, {static_cast<const char*>(bytes), count});
 }
 
-constexpr graft_provider provider_for(const graft_target& target) {
+constexpr graft_provider provider_for(const graft_target& target, const char* mode) {
   return {.size = sizeof(graft_provider),
           .name = "generated",
           .kind = GRAFT_GENERATED,
@@ -135,14 +143,16 @@ constexpr graft_provider provider_for(const graft_target& target) {
           .launch = slot<launch>,
           .release = release_kernel,
           .save = slot<save>,
-          .load = slot<load>};
+          .load = slot<load>,
+          .needs = mode,
+          .offers = mode};
 }
 
 }  // namespace
 
 const graft_provider& generated_provider(const Overflow& overflow) {
-  static constexpr graft_provider ieee = provider_for(ieee_target);
-  static constexpr graft_provider saturating = provider_for(saturating_target);
+  static constexpr graft_provider ieee = provider_for(ieee_target, "overflow=ieee");
+  static constexpr graft_provider saturating = provider_for(saturating_target, "overflow=saturate");
   return overflow.saturates ? saturating : ieee;
 }
 

@@ -80,7 +80,7 @@ void workspace(graft_device& /*device*/, graft_kernel* /*kernel*/, const graft_r
 
 void launch(graft_device& device, graft_kernel* kernel, const graft_launch* how) {
   require(how->region != nullptr, "a library kernel is launched without its region");
-  Program program(*how->region);
+  Program program(*how->region, &device.faults);
   require(how->buffer_count == program.inputs.size() + program.outputs.size(),
           "a launch has more or fewer buffers than its region");
   require(how->scratch_bytes >= workspace_for(program), "the workspace is too small");
@@ -114,7 +114,7 @@ namespace graph {
 
 struct Subgraph final : graft_kernel {
   Subgraph(graft_device& device, const graft_region& region)
-      : graft_kernel(device), program(region) {}
+      : graft_kernel(device), program(region, &device.faults) {}
 
   const Program program;
   std::vector<std::shared_ptr<const Allocation>> weights;  ///< By input. Null for the others.

@@ -20,8 +20,9 @@ constexpr graft_option table[] = {
     {"collectives", "on", "on off", "Its own, between the processes of one machine."},
     {"fault", "none",
      "none allocation pinning stream copy launch compilation compilation_hang kernel_hang loss "
-     "lost_term",
+     "lost_term wrong_result",
      "What goes wrong."},
+    {"fault_op", "matmul", nullptr, "The op whose kernels give a wrong first element."},
     {"fault_after", "0", nullptr, "How many such calls succeed before the fault."},
     {"fault_times", "always", nullptr, "How many then fail: a number, or always."},
 };
@@ -51,6 +52,7 @@ std::span<const graft_option> option_table() { return table; }
 
 Faults::Faults(const graft_settings& settings)
     : fault_(text(settings, "fault")),
+      op_(text(settings, "fault_op")),
       after_(number(settings, "fault_after")),
       times_(text(settings, "fault_times") == "always" ? UINT64_MAX
                                                        : number(settings, "fault_times")) {}
@@ -59,6 +61,14 @@ bool Faults::strike(std::string_view fault) {
   if (fault != fault_) return false;
   const uint64_t call = calls_++;
   return call >= after_ && call - after_ < times_;
+}
+
+bool Faults::spoils(const graft_node& node) {
+  return node.op == op_ && node.results[0]->dtype >= GRAFT_F16 && strike("wrong_result");
+}
+
+void spoil(std::byte* element, graft_dtype dtype) {
+  std::fill_n(element, dtype == GRAFT_F32 ? 4 : 2, std::byte{0x42});
 }
 
 Options::Options(const graft_settings& settings)

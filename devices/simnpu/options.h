@@ -20,12 +20,17 @@ class Faults {
 
   /// Counts a call that could have this fault, and says whether it has.
   bool strike(std::string_view fault);
+  /// The same, for a wrong result.
+  bool spoils(const graft_node& node);
 
  private:
-  std::string fault_;
+  std::string fault_, op_;
   uint64_t after_, times_;
   std::atomic<uint64_t> calls_ = 0;
 };
+
+/// Makes a float wrong, but finite.
+void spoil(std::byte* element, graft_dtype dtype);
 
 struct Options {
   explicit Options(const graft_settings& settings);

@@ -38,7 +38,7 @@ void Program::check(const graft_region& region) {
   }
 }
 
-Program::Program(const graft_region& region)
+Program::Program(const graft_region& region, Faults* faults)
     : inputs(ids(region.inputs, region.input_count)),
       outputs(ids(region.outputs, region.output_count)) {
   for (const graft_value* value : std::span(region.values, region.value_count)) {
@@ -54,7 +54,8 @@ Program::Program(const graft_region& region)
     nodes.push_back({.op = find_op(op),
                      .operands = ids(node->operands, node->operand_count),
                      .result = node->results[0]->id,
-                     .site = op == "gather" || op == "scatter" ? ++sites : 0});
+                     .site = op == "gather" || op == "scatter" ? ++sites : 0,
+                     .is_spoilt = faults != nullptr && faults->spoils(*node)});
     for (const graft_attribute& a : std::span(node->attributes, node->attribute_count))
       nodes.back().attributes[a.name] = {
           {a.integers, a.integers + a.count}, a.real, a.text != nullptr ? a.text : ""};
@@ -92,6 +93,7 @@ void Program::run(std::vector<Array> placed, int64_t* status, Overflow& overflow
       if (call.in.emplace_back(unpacked(id)).data != placed[id].data)
         load_tiles(call.in.back(), placed[id].data, layouts[id]);
     if (result.count() > 0) (*node.op)(call);
+    if (result.count() > 0 && node.is_spoilt) spoil(call.out.data, result.dtype);
     if (call.out.data != result.data) store_tiles(call.out, result.data, layouts[node.result]);
     for (const size_t id : node.operands)
       if (--readers[id] == 0) temporaries[id] = std::vector<std::byte>();

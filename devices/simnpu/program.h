@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ops.h"
+#include "options.h"
 #include "tiles.h"
 
 namespace graft::simnpu {
@@ -13,13 +14,14 @@ struct Program {
     size_t result;
     Attributes attributes;
     int64_t site;  ///< Its number among the nodes that pick by index; 0 if it does not.
+    bool is_spoilt = false;
 
     bool operator==(const Node& other) const;
   };
 
   /// Throws a refusal of what it cannot run.
   static void check(const graft_region& region);
-  explicit Program(const graft_region& region);
+  explicit Program(const graft_region& region, Faults* faults = nullptr);
 
   size_t bytes(size_t id) const { return stored_bytes(arrays[id], layouts[id]); }
   /// `placed` is `arrays` with memory for the inputs and outputs, and for any of the others. That

@@ -21,6 +21,7 @@ std::atomic<uint64_t> devices_opened = 0;
 thread_local uint64_t bound_serial = 0;
 
 void allocate(graft_device& device, uint64_t bytes, graft_memory** memory) {
+  require(!device.is_absent, "memory is allocated on a device that is absent");
   *memory = device.memory.allocate(bytes, "device memory");
 }
 
@@ -90,6 +91,11 @@ void collective(graft_device& /*device*/, graft_group* group, graft_stream* stre
   group->start(stream, *work);
 }
 
+graft_status open_target(const graft_settings* settings, const char* chip, graft_device** device) {
+  if (*chip != 0) return host->fail(GRAFT_REFUSED, "it simulates only one chip, which has no name");
+  return guarded([&] { (*device = new graft_device(*settings))->is_absent = true; });
+}
+
 const graft_plugin plugin = {
     .size = sizeof plugin,
     .abi_major = GRAFT_ABI_MAJOR,
@@ -127,6 +133,7 @@ const graft_plugin plugin = {
     .leave_group = [](graft_device* d, graft_group* group) { d->enter(), delete group; },
     .collective = slot<collective>,
     .takes_collective = slot<takes_collective>,
+    .open_target = open_target,
 };
 
 }  // namespace
@@ -156,7 +163,7 @@ graft_device::graft_device(const graft_settings& settings)
 }
 
 graft_device& graft_device::enter() {
-  require(bound_serial == serial, "a thread calls a device that it has not bound");
+  require(bound_serial == serial || is_absent, "a thread calls a device that it has not bound");
   return *this;
 }
 

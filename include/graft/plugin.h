@@ -257,14 +257,20 @@ typedef struct graft_provider {
 
   // All that follows is optional.
 
-  /// For the disk cache of generated kernels. The bytes must live as long as the kernel. `load` is
-  /// only given what `save` gave under the same `identity`.
+  /// For the disk cache of generated kernels, and for compiled models. The bytes must live as long
+  /// as the kernel. `load` is only given what `save` gave under the same `identity`, or see
+  /// `needs`.
   graft_status (*save)(graft_device*, graft_kernel*, const void** bytes, size_t* count);
   graft_status (*load)(graft_device*, const void* bytes, size_t count, graft_kernel**);
 
   uint32_t habits;
   /// The scratch memory that a `library` or `graph` kernel needs, for the sizes in this region.
   graft_status (*workspace)(graft_device*, graft_kernel*, const graft_region*, uint64_t* bytes);
+
+  /// Words with spaces between them: what its saved kernels need of a chip, and what this chip has.
+  /// A compiled model then loads wherever all its needs are offered, whatever the `identity`.
+  const char* needs;
+  const char* offers;
 } graft_provider;
 
 // ---- Collectives: what the devices of several processes do together ----------------------------
@@ -320,6 +326,7 @@ typedef struct graft_settings {
   int32_t index;               ///< Which of the plugin's devices.
   int32_t threads;             ///< How many host threads it may keep busy.
   const char* const* options;  ///< The value of each of the plugin's options, in order.
+  int32_t wants_symbols;       ///< Not 0 if kernels are to be compiled for a debugger.
 } graft_settings;
 
 /// Rough figures, by which the engine keeps work on the host that would not pay for its transfers.
@@ -345,7 +352,7 @@ typedef struct graft_description {
   size_t provider_count;
   const graft_provider* const* providers;  ///< The best first.
   graft_speeds speeds;
-  const char* warning;  ///< Is shown when a session opens on it. Usually null.
+  const char* warning;  ///< Is shown when a session first compiles. Usually null.
   int32_t dlpack_type;  ///< Its DLDeviceType, if it has `export_memory` and `import_memory`.
   size_t layout_count;
   const graft_named_layout* const* layouts;
@@ -358,6 +365,14 @@ typedef enum graft_overflow_mode {
   GRAFT_OVERFLOW_IEEE,     ///< An infinity.
   GRAFT_OVERFLOW_SATURATE  ///< The largest that there is, which only `take_overflow` gives away.
 } graft_overflow_mode;
+
+/// Who is to read shared memory.
+typedef enum graft_reach {
+  GRAFT_REACH_PROCESS,  ///< Another process on this machine.
+  GRAFT_REACH_REMOTE    ///< Another device, over the interconnect that it is registered with.
+} graft_reach;
+
+#define GRAFT_TICKET_BYTES 256
 
 typedef struct graft_plugin {
   size_t size;
@@ -419,7 +434,7 @@ typedef struct graft_plugin {
   uint64_t (*bytes_in_use)(graft_device*);
 
   /// To and from the `data` of a DLPack tensor. Imported memory is never freed, and is null if it
-  /// is not this device's.
+  /// is not this device's. The engine may add an offset to what is exported.
   void* (*export_memory)(graft_device*, graft_memory*);
   graft_memory* (*import_memory)(graft_device*, void* data);
 
@@ -448,6 +463,20 @@ typedef struct graft_plugin {
   /// Follows each call that `bind` preceded, `close` too, to give the thread its former device
   /// back.
   void (*unbind)(void);
+
+  /// As `open`, for a kind of chip that need not be there. `chip` is the user's text, and may be
+  /// empty. The device is never bound, and only has to describe itself, to be closed, and to have
+  /// its providers support, prepare, save and release.
+  graft_status (*open_target)(const graft_settings*, const char* chip, graft_device**);
+
+  /// These three come together. The first is as `allocate`, and also writes a ticket, for which
+  /// the second gives the same memory to a reader until the owner lets go. With `wrap`, `*memory`
+  /// is the host's address.
+  graft_status (*allocate_shared)(graft_device*, uint64_t bytes, graft_reach, void* ticket,
+                                  graft_memory** memory);
+  graft_status (*open_shared)(graft_device*, uint64_t bytes, const void* ticket,
+                              graft_memory** memory);
+  void (*free_shared)(graft_device*, graft_memory*);
 } graft_plugin;
 
 /// The one symbol that a plugin exports. It may be called more than once.

@@ -112,6 +112,12 @@ class GRAFT_API Trainer {
   /// Copies of all the parameters, without the running statistics.
   Tensors parameters() const;
 
+  /// The memory that holds this rank's part of a weight, until the next step.
+  Tensor weight(const std::string& name);
+  /// Moves that into memory which others can read, and which each step updates. Gives a ticket for
+  /// `Session::open_shared`. With `remote`, it is also registered with the device's interconnect.
+  std::string share_weight(const std::string& name, bool remote = false);
+
   /// Writes a checkpoint into a folder, with any text that tells the position in the data.
   void save(const std::string& folder, const std::string& position = "") const;
   /// Gives that text.

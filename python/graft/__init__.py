@@ -6,6 +6,7 @@ from graft._eager.gradients import grad, value_and_grad
 from graft._eager.jit import jit
 from graft._eager.tensor import Tensor, from_dlpack, tensor
 from graft._generator import Generator
+from graft._life_cycle import finalize, finalize_async, initialize, initialize_async
 from graft._native import Error
 from graft._session import Port, Session
 from graft._strategy import Strategy
@@ -23,8 +24,12 @@ __all__ = [
     "__version__",
     "cond",
     "distributed",
+    "finalize",
+    "finalize_async",
     "from_dlpack",
     "grad",
+    "initialize",
+    "initialize_async",
     "jit",
     "ops",
     "optim",

@@ -1,5 +1,6 @@
 """Getting the next items of an iterable ready on another thread."""
 
+import contextlib
 import queue
 import threading
 from collections.abc import Callable, Generator, Iterable
@@ -9,6 +10,13 @@ Item = TypeVar("Item")
 
 _PATIENCE_SECONDS = 1.0
 """A loader that is stuck must not keep Ctrl-C from ending the program."""
+
+
+def _next_in(items: queue.SimpleQueue[Item]) -> Item:
+    """A signal that comes just before a wait, or to another thread, does not end it."""
+    while True:
+        with contextlib.suppress(queue.Empty):
+            return items.get(timeout=0.1)
 
 
 def prefetched(
@@ -31,7 +39,7 @@ def prefetched(
     loader = threading.Thread(target=load, name="graft feed", daemon=True)
     loader.start()
     try:
-        while isinstance(arrived := ready.get(), tuple):
+        while isinstance(arrived := _next_in(ready), tuple):
             room.release()
             yield arrived[0]
         if arrived is not None:

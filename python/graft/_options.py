@@ -9,7 +9,8 @@ from graft import _native
 from graft._errors import error, wrong_type
 
 Path = str | os.PathLike[str]
-OptionValue = Path | int | float | Sequence[str] | Mapping[str, str] | None
+OptionValue = Path | int | float | Sequence[object] | Mapping[str, object] | None
+_OTHER_LISTS = ("switches", "preprocess", "dump_steps")
 
 
 def make_options(config: Path | None, values: Mapping[str, object]) -> _native.Options:
@@ -18,7 +19,7 @@ def make_options(config: Path | None, values: Mapping[str, object]) -> _native.O
         options.load(encoded("config", config, "the path of a JSON file"))
     for name, value in values.items():
         if value is not None:
-            text = _spelled(value, is_list=name.endswith("_ops"))
+            text = _spelled(value, is_list=name.endswith("_ops") or name in _OTHER_LISTS)
             spelt = encoded(f"the option '{name}'", text, "a string, a number or a path")
             options.set(os.fsencode(name), spelt)
     return options
@@ -26,10 +27,20 @@ def make_options(config: Path | None, values: Mapping[str, object]) -> _native.O
 
 def _spelled(value: object, is_list: bool) -> object:
     if is_list and isinstance(value, Mapping):
-        return ",".join(f"{name}={kind}" for name, kind in value.items())
-    if is_list and isinstance(value, list | tuple | set):
+        return ",".join(f"{name}={_item(each)}" for name, each in value.items())
+    if is_list and isinstance(value, list | tuple | set | range):
         return ",".join(map(str, value))
     return str(value).lower() if isinstance(value, int | float | np.number) else value
+
+
+def _item(value: object) -> str:
+    return ":".join(map(str, value)) if isinstance(value, list | tuple | np.ndarray) else str(value)
+
+
+def checked_text(what: str, value: object) -> str:
+    if not isinstance(value, str):
+        raise wrong_type(what, value, "a string")
+    return value.encode(errors="replace").decode()
 
 
 def encoded(what: str, value: object, remedy: str) -> bytes:

@@ -4,6 +4,7 @@ import json
 import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +16,8 @@ from graft._arrays import Array, as_complex, as_parts, input_name, to_tensor, wr
 from graft._eager.dtypes import TYPE_NAMES
 from graft._eager.tensor import Tensor, resident
 from graft._errors import error, suggest, wrong_type
-from graft._options import OptionValue, Path, encoded, make_options
+from graft._life_cycle import in_background
+from graft._options import OptionValue, Path, checked_text, encoded, make_options
 
 if TYPE_CHECKING:
     from torch.export import ExportedProgram
@@ -49,7 +51,7 @@ class Session:
         config: Path | None = None,
         **options: OptionValue,
     ) -> None:
-        """Loads an ONNX or AKG `.info` file or its bytes, or a `torch.export` program or file.
+        """Loads an ONNX, `.info` or `.graft` file or its bytes, or a `torch.export` program.
 
         `options` are those of `graft options`; None leaves one unset. They beat those in the JSON
         file `config`. A plugin's option has a dot in its name: `**{"cpu.isa": "avx2"}`.
@@ -88,6 +90,16 @@ class Session:
         self._write_back(input_feed, outputs)
         return [outputs[position] for position in wanted] if wanted else outputs
 
+    def run_async(
+        self, output_names: Sequence[str] | None, input_feed: Mapping[str, Array]
+    ) -> Future[list[NDArray[Any]]]:
+        """As `run`, on a thread of its own. Cancelling the future ends the run.
+
+        The arrays must stay as they are until then.
+        """
+        feed = dict(input_feed) if isinstance(input_feed, Mapping) else input_feed
+        return in_background(lambda: self.run(output_names, feed), can_be_cancelled=True)
+
     def run_on_device(
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, Array]
     ) -> list[Tensor]:
@@ -100,6 +112,14 @@ class Session:
     def to_device(self, array: Array) -> Tensor:
         """Copies an array to the device once, for many runs."""
         return resident(self._engine.to_device(to_tensor(self._engine.borrow, "array", array)))
+
+    def weight(self, name: str) -> Tensor:
+        """The memory in which the last run found a weight, in the form that its kernel wants."""
+        return resident(self._engine.weight(checked_text("a weight's name", name)))
+
+    def open_shared(self, ticket: str) -> Tensor:
+        """The tensor for a ticket of `Trainer.share_weight`, which may be another process's."""
+        return resident(self._engine.open_shared(checked_text("a ticket", ticket)))
 
     def explain(self) -> dict[str, Any]:
         """How the last run was carried out: its `steps`, its `fallbacks` and some counts."""

@@ -16,7 +16,7 @@ from graft._eager.tensor import Tensor, operand, resident
 from graft._errors import assign, error, wrong_type
 from graft._feed import prefetched
 from graft._ir import Value
-from graft._options import OptionValue, Path, encoded, make_options
+from graft._options import OptionValue, Path, checked_text, encoded, make_options
 from graft._strategy import Strategy
 
 Inputs = Mapping[str, Array]
@@ -158,6 +158,18 @@ class Trainer:
     def parameters(self) -> dict[str, NDArray[Any]]:
         """Copies of all the parameters, frozen ones too, without the running statistics."""
         return {name: x.numpy() for name, x in self._engine.parameters().items()}
+
+    def weight(self, name: str) -> Tensor:
+        """The memory that holds this rank's part of a weight, until the next step."""
+        return resident(self._engine.weight(checked_text("a weight's name", name)))
+
+    def share_weight(self, name: str, *, remote: bool = False) -> str:
+        """Moves a weight into memory that others can read, and that each step updates.
+
+        Gives a ticket for `Session.open_shared`. With `remote`, the memory is also registered with
+        the device's interconnect.
+        """
+        return self._engine.share_weight(checked_text("a weight's name", name), bool(remote))
 
     def save(self, folder: Path, position: Any = None) -> None:
         """Writes a checkpoint. `position` tells where in the data it is, in any way JSON can."""

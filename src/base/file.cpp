@@ -133,12 +133,24 @@ void FileBytes::check_unchanged() const {
         .remedy("open a new session; to keep an old one, replace the file by renaming");
 }
 
+bool is_mapped(const void* data) {
+  const std::lock_guard lock(mappings().mutex);
+  const auto mapping = mappings().start_by_end.upper_bound(address(data));
+  return mapping != mappings().start_by_end.end() && mapping->second <= address(data);
+}
+
 void drop_pages(const void* data, size_t bytes) {
   const std::lock_guard lock(mappings().mutex);
   const auto found = mappings().start_by_end.upper_bound(address(data));
   if (found == mappings().start_by_end.end() || address(data) < found->second) return;
   const size_t lead = address(data) % static_cast<size_t>(getpagesize());
   madvise(const_cast<char*>(static_cast<const char*>(data)) - lead, bytes + lead, MADV_DONTNEED);
+}
+
+void make_folder(const std::string& path) {
+  std::error_code error;
+  std::filesystem::create_directories(path, error);
+  if (error) throw bad_input("cannot make the folder '{}': {}", path, error.message());
 }
 
 void replace_file(const std::string& path, const std::function<void(const std::string&)>& write) {

@@ -32,8 +32,13 @@ class FileBytes {
   int mapped_descriptor_ = -1;
 };
 
+/// Whether it lies in a file that is mapped, and so cannot be written to.
+bool is_mapped(const void* data);
 /// If these bytes are mapped from a file, gives their pages back. They stay readable.
 void drop_pages(const void* data, size_t bytes);
+
+/// With those above it, unless it is there.
+void make_folder(const std::string& path);
 
 /// Has `write` fill a temporary file, which then takes the place of `path` in one step.
 void replace_file(const std::string& path, const std::function<void(const std::string&)>& write);

@@ -5,9 +5,12 @@
 #include <charconv>
 #include <cmath>
 #include <cstdlib>
+#include <functional>
 #include <sstream>
 
+#include "base/ascend_options.h"
 #include "base/error.h"
+#include "base/log.h"
 #include "base/parallel.h"
 #include "base/text.h"
 
@@ -15,15 +18,6 @@ namespace graft {
 namespace {
 
 constexpr int largest_count = 1024;
-
-const OptionSpec& spec_of(const std::string& name) {
-  std::vector<std::string> names;
-  for (const OptionSpec& spec : option_table()) {
-    if (spec.name == name) return spec;
-    names.push_back(spec.name);
-  }
-  throw bad_input("there is no option '{}'", name).remedy(suggest(name, names));
-}
 
 bool belongs_to_plugin(const std::string& name) { return name.find('.') != std::string::npos; }
 
@@ -36,14 +30,6 @@ std::string environment(const std::string& variable) {
 std::string expand_home(const std::string& path) {
   const std::string home = environment("HOME");
   return (path == "~" || path.starts_with("~/")) && !home.empty() ? home + path.substr(1) : path;
-}
-
-std::vector<std::string> items_of(const std::string& list) {
-  std::vector<std::string> items;
-  std::istringstream text(list);
-  for (std::string item; std::getline(text, item, ',');)
-    if (!trimmed(item).empty()) items.push_back(trimmed(item));
-  return items;
 }
 
 using Units = std::map<std::string, double>;
@@ -69,10 +55,59 @@ std::pair<std::string, std::string> op_and_kind(const std::string& item, const s
         .remedy(sformat("{}=library, or another kind", item));
   if (equals == std::string::npos) return {item, usual};
   try {
-    return {trimmed(item.substr(0, equals)), spec_of("provider").checked(item.substr(equals + 1))};
+    return {trimmed(item.substr(0, equals)),
+            option_named("provider").checked(item.substr(equals + 1))};
   } catch (const Error& error) {
     throw error.at(sformat("'{}' in provider_ops", item));
   }
+}
+
+/// "Exp=precise". The choices are those of the option `like`.
+Assignments assignments_in(const std::string& list, const std::string& option,
+                           const std::string& like) {
+  Assignments all;
+  for (const std::string& item : split_list(list)) {
+    const size_t equals = item.rfind('=');
+    const std::string name = trimmed(item.substr(0, equals));
+    OptionSpec spec = option_named(like);
+    spec.name = option;
+    if (equals == std::string::npos)
+      throw bad_input("{} gives no value for '{}'", option, item)
+          .remedy(sformat("{}={}", item, spec.choices.back()));
+    all.emplace_back(name, spec.checked(item.substr(equals + 1)));
+  }
+  return all;
+}
+
+/// "3", or "3-5".
+std::pair<int64_t, int64_t> range_in(const std::string& item) {
+  std::pair<int64_t, int64_t> range = {-1, -1};
+  const char* const end = item.data() + item.size();
+  const char* rest = std::from_chars(item.data(), end, range.first).ptr;
+  range.second = rest != end ? -1 : range.first;
+  if (rest != end && *rest == '-') rest = std::from_chars(rest + 1, end, range.second).ptr;
+  if (rest != end || range.first < 0 || range.second < range.first)
+    throw bad_input("'{}' in dump_steps is no step or range", item).remedy("0,3-5,10");
+  return range;
+}
+
+Debugging debugging_from(const std::function<std::string(const std::string&)>& get) {
+  const std::vector<std::string>& levels = option_named("debug").choices;
+  Debugging all{.folder = expand_home(get("debug_dir")),
+                .level = static_cast<Debugging::Level>(std::ranges::find(levels, get("debug")) -
+                                                       levels.begin()),
+                .dump = get("dump"),
+                .dump_side = get("dump_side"),
+                .dump_ops = split_list(get("dump_ops")),
+                .checks_overflow = get("check_overflow") == "on",
+                .checks_replicas = get("check_replicas") == "on",
+                .profile = get("profile") == "on",
+                .diff = expand_home(get("diff"))};
+  for (const std::string& item : split_list(get("dump_steps")))
+    all.dump_steps.push_back(range_in(item));
+  if (all.diff == "off") all.diff.clear();
+  if (all.folder.empty()) all.folder = option_named("debug_dir").fallback;
+  return all;
 }
 
 std::string default_cache_dir() {
@@ -85,6 +120,7 @@ std::string default_cache_dir() {
 
 const std::vector<OptionSpec>& option_table() {
   using enum OptionSpec::Type;
+  constexpr bool compiling = true;
   // clang-format off
   static const std::vector<OptionSpec> table = {
       {"device", text, "cpu", {},
@@ -97,32 +133,47 @@ const std::vector<OptionSpec>& option_table() {
         "allow_fp32_to_fp16", "allow_fp32_to_bf16", "allow_mix_precision", "allow_mix_precision_fp16",
         "allow_mix_precision_bf16", "mixed_float16", "mixed_bfloat16"},
        "`keep` never computes in a lower precision than the model says. The mixed modes narrow what is "
-       "safe, and the next three all that they can. The rest are Ascend's, as is the name `precision_mode`."},
+       "safe, and the next three all that they can. The rest are Ascend's, as is the name `precision_mode`.", compiling},
       {"precision_ops", list, "", {},
-       "Exceptions, by op type or node, each with a list or a type: `Add=deny,/head/Gemm=fp32`."},
+       "Exceptions, by op type or node, each with a list or a type: `Add=deny,/head/Gemm=fp32`.", compiling},
       {"modify_mixlist", path, "", {},
-       "An Ascend file that changes the lists of a mixed mode."},
+       "An Ascend file that changes the lists of a mixed mode.", compiling},
       {"customize_dtypes", path, "", {},
-       "An Ascend file that gives op types and nodes their types."},
+       "An Ascend file that gives op types and nodes their types.", compiling},
       {"overflow", choice, "auto", {"auto", "ieee", "saturate"},
        "Whether fp16 overflows to infinity, or stops at 65504. `auto` leaves the device as it is."},
       {"fusion", choice, "on", {"on", "off"},
-       "Whether ops may share a kernel. `off` gives each its own, which helps to find a fault."},
-      {"winograd", choice, "on", {"on", "off"},
-       "Whether 3x3 convolutions may use Winograd's method, which is faster, but lets a huge value "
-       "spoil its neighbours."},
+       "Whether ops may share a kernel. `off` gives each its own, which helps to find a fault.", compiling},
+      {"optimization", choice, "2", {"0", "1", "2"},
+       "With 1, only rewrites are on, and no fusions or special kernels. With 0, none are.", compiling},
+      {"switches", list, "", {},
+       "Exceptions, by the names in `graft options --switches`: `conv-norm=off,winograd=off`.", compiling},
+      {"fusion_switch_file", path, "", {},
+       "An Ascend file of such exceptions.", compiling},
+      {"order", choice, "model", {"model", "depth", "breadth"},
+       "The order of the nodes: as in the model, branch by branch, or level by level.", compiling},
+      {"math", choice, "fast", {"fast", "precise"},
+       "With `precise`, functions such as exp and tanh are computed in f64, and rounded once.", compiling},
+      {"math_ops", list, "", {},
+       "Exceptions, by op type or node: `Softmax=precise`.", compiling},
+      {"streams", choice, "4", {"1", "2", "3", "4"},
+       "Of a run: one each for kernels, uploads, collectives and downloads. With fewer, the last share."},
+      {"preprocess", list, "", {},
+       "Makes an input an image of bytes: `format=nv12,size=640x480,crop=0:0:224:224,mean=124:116:104`.", compiling},
+      {"aipp", path, "", {},
+       "An Ascend file that does the same.", compiling},
       {"provider", choice, "auto", {"auto", "generated", "library", "graph"},
-       "The kind of provider to try first. `auto` takes the cheapest for each op."},
+       "The kind of provider to try first. `auto` takes the cheapest for each op.", compiling},
       {"provider_ops", list, "", {},
        "Exceptions, by op type or node: `Conv=library,Add=generated`. Names without a kind "
-       "are the only ones that `provider` applies to."},
+       "are the only ones that `provider` applies to.", compiling},
       {"host_ops", list, "", {},
-       "Op types and nodes to run on the CPU, whatever the device: `Softmax,/head/Gemm`."},
+       "Op types and nodes to run on the CPU, whatever the device: `Softmax,/head/Gemm`.", compiling},
       {"fallback", choice, "warn", {"warn", "allow", "error"},
        "What to do about work that the device cannot take: say so in a line, be quiet, or refuse."},
       {"deterministic", choice, "off", {"off", "on"},
        "Whether results must not depend, to the last bit, on the sizes that came before. Each size is "
-       "then compiled by itself."},
+       "then compiled by itself.", compiling},
       {"memory_limit", bytes, "none", {},
        "The most device memory that the engine allocates, for weights and work: `512MiB`."},
       {"timeout", seconds, "none", {},
@@ -130,10 +181,37 @@ const std::vector<OptionSpec>& option_table() {
        "With `none`, a kernel may compile for a minute, and a subgraph or another rank take half an hour."},
       {"rendezvous", text, "", {},
        "Where the ranks of a job meet, as `HOST:PORT` or `PORT`. By default, where their launcher says."},
+      {"share", text, "", {},
+       "Sessions with the same name here, and the same device, share equal weights and their arena."},
       {"cache_dir", path, "", {},
        "Where compiled kernels are kept. By default, `graft` under the XDG cache folder."},
+      {"cache", choice, "on", {"on", "off", "read", "rebuild"},
+       "Whether that folder is read and written, neither, only read, or only written."},
+      {"cache_size", bytes, "1GiB", {},
+       "Past this, the kernels that were used longest ago are removed, down to half of it."},
       {"plugin_path", path, "", {},
        "Folders to search for plugins before the installed ones, separated by colons."},
+      {"diff", text, "", {},
+       "A device to check each rewrite, kernel and collective against, as `graft diff` does."},
+      {"check_overflow", choice, "off", {"off", "on"},
+       "Whether a run fails at the first node that gives a NaN, an infinity or a saturated value."},
+      {"check_replicas", choice, "off", {"off", "on"},
+       "Whether a training step fails if the ranks' copies of a weight differ after it."},
+      {"dump", choice, "off", {"off", "tensors", "stats"},
+       "Whether the tensors of each kernel are saved, or only their statistics."},
+      {"dump_side", choice, "outputs", {"outputs", "inputs", "both"},
+       "Which of them."},
+      {"dump_steps", list, "", {},
+       "The runs or training steps to dump, counted from 0: `0,3-5`. By default, all."},
+      {"dump_ops", list, "", {},
+       "The op types and nodes to dump, each of which gets its own kernels. By default, all kernels."},
+      {"debug", choice, "off", {"off", "sources", "symbols", "bounds"},
+       "Keeps the kernels' sources and the inputs of one that fails; also compiles with symbols; also "
+       "checks that no kernel writes outside its buffers."},
+      {"profile", choice, "off", {"off", "on"},
+       "Whether a trace for Perfetto and a summary by node are written."},
+      {"debug_dir", path, "graft-debug", {},
+       "Where dumps, sources and profiles go, in a folder for each rank."},
   };
   // clang-format on
   return table;
@@ -142,6 +220,21 @@ const std::vector<OptionSpec>& option_table() {
 std::optional<int64_t> bytes_in(const std::string& text) {
   const std::optional<double> bytes = quantity(trimmed(text), byte_units);
   return bytes ? std::optional<int64_t>(std::llround(*bytes)) : std::nullopt;
+}
+
+std::optional<double> seconds_in(const std::string& text) {
+  return quantity(trimmed(text), time_units);
+}
+
+const OptionSpec& option_named(const std::string& name) {
+  const auto found = std::ranges::find(option_table(), name, &OptionSpec::name);
+  if (found != option_table().end()) return *found;
+  std::vector<std::string> names;
+  for (const OptionSpec& spec : option_table()) names.push_back(spec.name);
+  std::vector<std::string> all = names;
+  for (const AscendOption& option : ascend_options()) all.push_back(option.name);
+  throw bad_input("there is no option '{}'", name)
+      .remedy(suggest(name, nearest(name, all).empty() ? names : all));
 }
 
 std::string OptionSpec::type_name() const {
@@ -193,37 +286,54 @@ Options::Options(std::initializer_list<std::pair<std::string, std::string>> valu
 
 Options& Options::set(const std::string& name, const std::string& value) {
   std::string key = lower_case(trimmed(name));
-  if (key == "precision_mode" || key == "precision_mode_v2") key = "precision";
-  given_[key] = belongs_to_plugin(key) ? value : spec_of(key).checked(value);
+  const AscendOption* ascend = find_ascend_option(key);
+  if (ascend != nullptr && ascend->ours.empty())
+    warn(sformat("Ascend's option '{}' has no meaning here: {}", key, ascend->note));
+  if (ascend != nullptr && ascend->ours == "precision") key = ascend->ours, ascend = nullptr;
+  given_[key] =
+      ascend != nullptr || belongs_to_plugin(key) ? value : option_named(key).checked(value);
   return *this;
 }
 
-Settings::Settings(const Options& options) : chosen_(options.given_) {
-  chosen_.insert(options.from_file_.begin(), options.from_file_.end());
-  auto get = [&](const std::string& name) { return value(spec_of(name)); };
+Settings::Settings(const Options& options) : chosen_(without_ascend_names(options.given_)) {
+  chosen_.merge(without_ascend_names(options.from_file_));
+  auto get = [&](const std::string& name) { return value(option_named(name)); };
 
   device = expand_home(get("device"));
+  has_device = chosen_.contains("device") || !environment("GRAFT_DEVICE").empty();
   has_threads = !get("threads").empty();
   threads = has_threads ? std::stoi(get("threads")) : usable_cores();
   precision = get("precision");
-  precision_ops = items_of(get("precision_ops"));
+  precision_ops = split_list(get("precision_ops"));
   modify_mixlist = expand_home(get("modify_mixlist"));
   customize_dtypes = expand_home(get("customize_dtypes"));
   overflow = get("overflow");
   deterministic = get("deterministic") == "on";
   fusion = get("fusion") == "on";
-  winograd = get("winograd") == "on";
+  optimization = std::stoi(get("optimization"));
+  switches = assignments_in(get("switches"), "switches", "fusion");
+  fusion_switch_file = expand_home(get("fusion_switch_file"));
+  order = get("order");
+  math = get("math");
+  math_ops = assignments_in(get("math_ops"), "math_ops", "math");
+  streams = std::stoi(get("streams"));
+  preprocess = split_list(get("preprocess"));
+  aipp = expand_home(get("aipp"));
   provider = get("provider");
-  for (const std::string& item : items_of(get("provider_ops"))) {
+  for (const std::string& item : split_list(get("provider_ops"))) {
     provider_ops.push_back(op_and_kind(item, get("provider")));
     if (provider_ops.back().first == item) provider = "auto";
   }
-  host_ops = items_of(get("host_ops"));
+  host_ops = split_list(get("host_ops"));
   fallback = get("fallback");
   memory_limit = bytes_in(get("memory_limit"));
-  timeout = quantity(get("timeout"), time_units);
+  timeout = seconds_in(get("timeout"));
   rendezvous = get("rendezvous");
   cache_dir = get("cache_dir").empty() ? default_cache_dir() : expand_home(get("cache_dir"));
+  share = get("share");
+  cache = get("cache");
+  cache_size = bytes_in(get("cache_size"));
+  debugging = debugging_from(get);
   std::istringstream folders(get("plugin_path"));
   // An empty entry does not mean the working folder, as it would in PATH.
   for (std::string folder; std::getline(folders, folder, ':');)

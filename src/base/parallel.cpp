@@ -8,10 +8,13 @@
 #include <exception>
 #include <filesystem>
 #include <fstream>
+#include <future>
 #include <string>
 #include <system_error>
 #include <thread>
 #include <vector>
+
+#include "base/alarm.h"
 
 namespace graft {
 namespace {
@@ -57,20 +60,27 @@ void parallel_for(size_t count, int threads, const std::function<void(size_t)>& 
   std::exception_ptr first_error;
   auto drain = [&] {
     try {
-      for (size_t i = next++; i < count && !failed; i = next++) work(i);
+      for (size_t i = next++; i < count && !failed; i = next++) Alarm::check(), work(i);
     } catch (...) {
       if (!failed.exchange(true)) first_error = std::current_exception();
     }
   };
   {
-    std::vector<std::jthread> helpers;
+    std::vector<std::future<void>> helpers;
     try {
       for (size_t t = 1; t < std::min(count, static_cast<size_t>(threads)); ++t)
-        helpers.emplace_back(drain);
+        helpers.push_back(std::async(std::launch::async, [&, bell = Alarm::current()] {
+          const Alarm alarm(bell);
+          drain();
+        }));
     } catch (const std::system_error&) {
       // The threads that did start do all the work.
     }
     drain();
+    // Only this thread can ring the alarm for the others.
+    for (const std::future<void>& helper : helpers)
+      while (helper.wait_for(std::chrono::milliseconds(50)) == std::future_status::timeout)
+        Alarm::has_rung();
   }
   if (first_error) std::rethrow_exception(first_error);
 }

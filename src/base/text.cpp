@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <fstream>
 #include <optional>
+#include <sstream>
 #include <system_error>
 
 #include "base/error.h"
@@ -81,6 +82,31 @@ std::string trimmed(std::string_view text) {
   const size_t first = text.find_first_not_of(" \t\r\n");
   if (first == std::string::npos) return "";
   return std::string(text.substr(first, text.find_last_not_of(" \t\r\n") + 1 - first));
+}
+
+std::vector<std::string> split_list(const std::string& list, char separator) {
+  std::vector<std::string> items;
+  std::istringstream text(list);
+  for (std::string item; std::getline(text, item, separator);)
+    if (!trimmed(item).empty()) items.push_back(trimmed(item));
+  return items;
+}
+
+std::string csv_cell(const std::string& text) {
+  const bool is_formula = text.find_first_of("=+-@") == 0;
+  if (!is_formula && text.find_first_of(",\"\r\n") == std::string::npos) return text;
+  std::string cell = is_formula ? "\"'" : "\"";
+  for (const char c : text) cell.append(c == '"' ? 2 : 1, c);
+  return cell + '"';
+}
+
+std::string file_name_for(std::string_view text) {
+  constexpr size_t longest = 100;
+  std::string name;
+  for (const unsigned char c : text.substr(std::max(text.size(), longest) - longest))
+    if (const bool is_plain = std::isalnum(c) != 0; is_plain || !name.empty())
+      name += is_plain || c == '.' || c == '-' ? static_cast<char>(c) : '_';
+  return name.empty() ? "_" : name;
 }
 
 bool matches_pattern(std::string_view text, std::string_view pattern) {

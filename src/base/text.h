@@ -3,6 +3,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace graft {
 
@@ -15,6 +16,12 @@ std::string read_text(const std::string& path, std::string_view what, size_t meb
 /// Without the white space at its ends.
 std::string trimmed(std::string_view text);
 std::string lower_case(std::string text);
+/// The parts, trimmed, without those that are empty.
+std::vector<std::string> split_list(const std::string& list, char separator = ',');
+/// Quoted if it needs to be, and so that no spreadsheet takes it for a formula.
+std::string csv_cell(const std::string& text);
+/// Only letters, digits, dots, dashes and underscores, and not too many, for a file's name.
+std::string file_name_for(std::string_view text);
 /// Whether it is the pattern, in which a star stands for any text.
 bool matches_pattern(std::string_view text, std::string_view pattern);
 

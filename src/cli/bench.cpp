@@ -5,13 +5,14 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/machine_memory.h"
 #include "base/options.h"
 #include "cli/command.h"
 #include "cli/inputs.h"
-#include "cli/memory.h"
 #include "cli/print.h"
 #include "cli/steps.h"
 #include "inspect/profile.h"
+#include "runtime/open.h"
 
 namespace graft {
 namespace {
@@ -63,7 +64,8 @@ class Bench final : public Command {
     if (runs_ < 0) throw bad_input("--runs cannot be {}", runs_).remedy("a positive number");
     const Stopwatch loading;
     const Settings settings(options);
-    Runner runner(load_model(given_.model), settings);
+    const auto opened = open_runner(FileBytes::open(given_.model), given_.model, settings);
+    Runner& runner = *opened;
     const double load = loading.ms();
     const Inputs inputs = given_.inputs(runner.model().inputs);
     const double first = time_run(runner, inputs);
@@ -79,14 +81,16 @@ class Bench final : public Command {
 
     if (json_) {
       nlohmann::ordered_json report = {
-          {"model", given_.model},    {"device", settings.device}, {"threads", settings.threads},
-          {"load_ms", load},          {"first_run_ms", first},     {"kernels_compiled", compiled},
-          {"runs", times.size()},     {"median_ms", median},       {"min_ms", times.front()},
-          {"peak_memory_bytes", peak}};
+          {"model", given_.model},       {"device", runner.workshop().settings().device},
+          {"threads", settings.threads}, {"load_ms", load},
+          {"first_run_ms", first},       {"kernels_compiled", compiled},
+          {"runs", times.size()},        {"median_ms", median},
+          {"min_ms", times.front()},     {"peak_memory_bytes", peak}};
       report.update(kernels);
       return print_json(report);
     }
-    print_table({{"device", sformat("{}, threads: {}", settings.device, settings.threads)},
+    print_table({{"device", sformat("{}, threads: {}", runner.workshop().settings().device,
+                                    settings.threads)},
                  {"load", sformat("{:.1f} ms", load)},
                  {"first run", sformat("{:.1f} ms, kernels compiled: {}", first, compiled)},
                  {"latency", sformat("median {:.4g} ms, min {:.4g} ms, runs: {}", median,

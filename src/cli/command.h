@@ -32,6 +32,9 @@ class Command {
 std::unique_ptr<Command> run_command();
 std::unique_ptr<Command> bench_command();
 std::unique_ptr<Command> explain_command();
+std::unique_ptr<Command> diff_command();
+std::unique_ptr<Command> tune_command();
+std::unique_ptr<Command> compile_command();
 std::unique_ptr<Command> train_command();
 std::unique_ptr<Command> launch_command();
 std::unique_ptr<Command> generate_command();

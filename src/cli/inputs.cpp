@@ -6,8 +6,8 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/npy.h"
 #include "cli/made_up.h"
-#include "cli/npy.h"
 #include "cli/npz.h"
 
 namespace graft {
@@ -105,7 +105,7 @@ void add_shape(Shapes& shapes, const std::string& argument, const std::vector<Po
 
 std::vector<Flag> ModelFlags::with(const std::vector<Flag>& own) {
   std::vector<Flag> flags = {
-      {"MODEL", "FILE", "An ONNX or .info file", &model},
+      {"MODEL", "FILE", "An ONNX, .info or .graft file", &model},
       {"-i,--input", "IN.npz|NAME=IN.npy", "Inputs; any that are not given are generated", &files},
       {"--shape", "NAME=1x128", "The shape of a generated input", &shapes},
       {"--seed", "N", "The seed of generated inputs (default 0)", &seed}};
@@ -113,13 +113,13 @@ std::vector<Flag> ModelFlags::with(const std::vector<Flag>& own) {
   return flags;
 }
 
-Inputs ModelFlags::inputs(const std::vector<Port>& ports) const {
+Inputs ModelFlags::inputs(const std::vector<Port>& ports, int64_t batch) const {
   Inputs inputs;
   for (const std::string& argument : files) read_into(inputs, split(argument), ports);
   Shapes known;
   for (const auto& [name, tensor] : inputs) known[name] = tensor.shape();
   for (const std::string& argument : shapes) add_shape(known, argument, ports);
-  generate_missing(inputs, ports, known, seed);
+  generate_missing(inputs, ports, known, seed, batch);
   return inputs;
 }
 

@@ -20,7 +20,7 @@ struct ModelFlags {
   /// These flags, then the command's `own`.
   std::vector<Flag> with(const std::vector<Flag>& own);
   /// A tensor for every port. Says on stderr which ones were generated.
-  Inputs inputs(const std::vector<Port>& ports) const;
+  Inputs inputs(const std::vector<Port>& ports, int64_t batch = 1) const;
   /// Whether `path` is the model or an input file.
   bool reads(const std::string& path) const;
 };

@@ -6,19 +6,19 @@
 
 #include "base/error.h"
 #include "base/hash.h"
-#include "cli/memory.h"
+#include "base/machine_memory.h"
 
 namespace graft {
 namespace {
 
-constexpr int64_t default_batch = 1;
 // The smallest image that survives the five halvings of a usual convolutional network.
 constexpr int64_t default_size = 32;
 
 /// Chooses shapes so that axes with the same name have the same size.
 class ShapeChooser {
  public:
-  ShapeChooser(const std::vector<Port>& ports, const Shapes& shapes) : shapes_(shapes) {
+  ShapeChooser(const std::vector<Port>& ports, const Shapes& shapes, int64_t batch)
+      : shapes_(shapes), batch_(batch) {
     for (const Port& port : ports) {
       const auto known = shapes.find(port.name);
       if (known == shapes.end() || known->second.size() != port.shape.size()) continue;
@@ -34,7 +34,7 @@ class ShapeChooser {
           .remedy(sformat("--shape {}=1x128, with the sizes that it needs", port.name));
     Ints shape;
     for (const Port::Axis& axis : port.shape)
-      shape.push_back(size_of(axis, shape.empty() ? default_batch : default_size));
+      shape.push_back(size_of(axis, shape.empty() ? batch_ : default_size));
     return shape;
   }
 
@@ -50,6 +50,7 @@ class ShapeChooser {
   }
 
   const Shapes& shapes_;
+  const int64_t batch_;
   std::map<std::string, int64_t> sizes_;
   bool used_defaults_ = false;
 };
@@ -72,8 +73,8 @@ void fill(const Tensor& tensor, uint64_t key) {
 }  // namespace
 
 void generate_missing(std::map<std::string, Tensor>& inputs, const std::vector<Port>& ports,
-                      const Shapes& shapes, int64_t seed) {
-  ShapeChooser chooser(ports, shapes);
+                      const Shapes& shapes, int64_t seed, int64_t batch) {
+  ShapeChooser chooser(ports, shapes, batch);
   std::vector<std::string> made;
   for (const Port& port : ports) {
     if (inputs.contains(port.name)) continue;
@@ -91,7 +92,7 @@ void generate_missing(std::map<std::string, Tensor>& inputs, const std::vector<P
   if (chooser.used_defaults())
     note +=
         sformat("  varying sizes default to {} on the first axis and {} on others; see --shape\n",
-                default_batch, default_size);
+                batch, default_size);
   std::fputs(note.c_str(), stderr);
 }
 

@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "cli/npy.h"
+#include "base/npy.h"
 
 namespace graft {
 

@@ -5,10 +5,10 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/npy.h"
 #include "base/tensor.h"
 #include "cli/command.h"
 #include "cli/inputs.h"
-#include "cli/npy.h"
 #include "cli/npz.h"
 #include "cli/print.h"
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <filesystem>
 #include <numeric>
 #include <thread>
 
@@ -92,6 +93,19 @@ Job& Job::join(const Settings& settings) {
       the_job = new Job(std::move(seat));
   }
   return *the_job;
+}
+
+Job& Job::alone() {
+  static Job* const job = new Job(Seat());
+  return *job;
+}
+
+std::string debug_folder(const Settings& settings) {
+  const Job* job = Job::joined();
+  const int64_t rank =
+      job != nullptr ? job->rank() : find_seat(settings.rendezvous).rank.value_or(0);
+  return (std::filesystem::absolute(settings.debugging.folder) / sformat("rank{}", rank))
+      .lexically_normal();
 }
 
 Job* Job::joined() { return the_job; }

@@ -37,6 +37,8 @@ class Job {
  public:
   /// The first call waits for all the ranks. Without a launcher, the job has one.
   static Job& join(const Settings& settings);
+  /// A job of this process alone, beside the one that it has joined.
+  static Job& alone();
   /// Null until then.
   static Job* joined();
   /// It must have been joined.
@@ -116,5 +118,8 @@ class Job {
   Errand errand_;
   std::string breakdown_;  ///< Of that thread, which then does nothing more.
 };
+
+/// This rank's part of `debug_dir`. It may not exist yet.
+std::string debug_folder(const Settings& settings);
 
 }  // namespace graft

@@ -24,13 +24,17 @@ constexpr size_t most_group_inputs = 32;
 
 class Fuser {
  public:
-  Fuser(const Placed& placed, bool may_join)
+  using Zone = std::function<const void*(const Node&)>;
+
+  Fuser(const Placed& placed, const Switches& switches, const Zone& zone)
       : placed_(placed),
-        may_join_(may_join),
+        switches_(switches),
         graph_(placed.graph),
         uses_(count_uses(graph_)),
         states_(uses_.size()) {
     fusion_.known = placed.known;
+    for (const Node& node : graph_.nodes())
+      for (const Value result : zone ? node.results() : Values()) state(result).zone = zone(node);
     for (const Node& node : graph_.nodes())
       if (is_used(node, uses_))
         for (const Value operand : node.operands) state(operand).reader = &node;
@@ -40,7 +44,7 @@ class Fuser {
   Fusion run() {
     for (const std::vector<const Node*>& piece : cut_into_pieces(placed_)) {
       const Provider* provider = placed_.choices[piece.front()->id]->provider;
-      provider->kind == GRAFT_GRAPH ? take_whole(piece, provider) : visit(*piece.front());
+      provider->kind == GRAFT_GRAPH ? take_in_parts(piece, provider) : visit(*piece.front());
     }
     find_outputs();
     return std::move(fusion_);
@@ -49,6 +53,7 @@ class Fuser {
  private:
   struct State {
     const Provider* provider = nullptr;
+    const void* zone = nullptr;
     const Node* reader = nullptr;  ///< The last one.
     bool is_output = false;
     int group = -1;   ///< Whose spine it is in.
@@ -67,7 +72,21 @@ class Fuser {
     return newest;
   }
 
-  void take_whole(const std::vector<const Node*>& nodes, const Provider* provider) {
+  bool may_share(int group, const Node& node) {
+    return group >= 0 && fusion_.groups[group].provider == state(node).provider &&
+           state(*region(group).anchor).zone == state(node).zone;
+  }
+
+  void take_in_parts(const std::vector<const Node*>& nodes, const Provider* provider) {
+    for (auto first = nodes.begin(); first != nodes.end();) {
+      const auto end = std::find_if(first + 1, nodes.end(), [&](const Node* node) {
+        return !switches_.is_on(fusion::subgraphs) || state(*node).zone != state(**first).zone;
+      });
+      take_whole({std::exchange(first, end), end}, provider);
+    }
+  }
+
+  void take_whole(std::span<const Node* const> nodes, const Provider* provider) {
     for (const Node* node : nodes)
       for (const Value operand : node->operands) store(operand);
     const int group = static_cast<int>(fusion_.groups.size());
@@ -80,15 +99,13 @@ class Fuser {
     const Provider* provider = state(node).provider = choice.provider;
     for (size_t i = 0; i < node.operands.size(); ++i) {
       const Value operand = node.operands[i];
-      if (state(operand).provider != provider ||
+      if (state(operand).provider != provider || state(operand).zone != state(node).zone ||
           (is_anchor(node) && !can_read_in_place(operand, choice.terms.operands, i)))
         store(operand);
     }
-    if (may_join_) {
-      if (provider->fuses() && !is_anchor(node) && join(node)) return;
-      if (provider->has(GRAFT_TAKES_EPILOGUES) && join_epilogue(node)) return;
-      if (provider->fuses() && node.is(Op::Kind::reduce) && join_sibling(node)) return;
-    }
+    if (provider->fuses() && !is_anchor(node) && join(node)) return;
+    if (provider->has(GRAFT_TAKES_EPILOGUES) && join_epilogue(node)) return;
+    if (provider->fuses() && node.is(Op::Kind::reduce) && join_sibling(node)) return;
     if (is_anchor(node) || node.is(Op::Kind::reduce) || node.types.size() > 1)
       return start_group(node);
 
@@ -103,7 +120,7 @@ class Fuser {
         own.arithmetic += state(operand).arithmetic;
       }
     if (!provider->fuses() || own.is_output || own.nodes > most_floating || would_repeat(node) ||
-        ends_a_sum(node) || !(may_join_ || is_view(node)))
+        ends_a_sum(node) || !(switches_.is_on(fusion::producers) || is_view(node)))
       store(node);
   }
 
@@ -173,7 +190,7 @@ class Fuser {
 
   bool join(const Node& node) {
     const int group = newest_of(node);
-    if (group < 0 || fusion_.groups[group].provider != state(node).provider ||
+    if (!switches_.is_on(fusion::consumers) || !may_share(group, node) ||
         region(group).nodes.size() >= most_nodes || owns_its_results(*region(group).anchor))
       return false;
     if (state(node).provider->target() == nullptr &&
@@ -206,7 +223,7 @@ class Fuser {
   /// Reductions of one tensor over the same axes share a pass over it.
   bool join_sibling(const Node& node) {
     const int group = static_cast<int>(fusion_.groups.size()) - 1;
-    if (group <= newest_of(node) || fusion_.groups[group].provider != state(node).provider)
+    if (!switches_.is_on(fusion::siblings) || group <= newest_of(node) || !may_share(group, node))
       return false;
     const Region& into = region(group);
     const Value operand = node.operands[0];
@@ -226,7 +243,7 @@ class Fuser {
   /// Asks a library whether the kernel that makes an operand can go on to compute this node.
   bool join_epilogue(const Node& node) {
     const int group = newest_of(node);
-    if (group < 0 || fusion_.groups[group].provider != state(node).provider ||
+    if (!switches_.is_on(fusion::epilogues) || !may_share(group, node) ||
         region(group).nodes.size() > longest_epilogue)
       return false;
     const Node& last = *region(group).nodes.back();
@@ -331,7 +348,7 @@ class Fuser {
   }
 
   const Placed& placed_;
-  const bool may_join_;
+  const Switches& switches_;
   const Graph& graph_;
   std::vector<int> uses_;
   std::vector<State> states_;
@@ -340,6 +357,9 @@ class Fuser {
 
 }  // namespace
 
-Fusion fuse(const Placed& placed, bool may_join) { return Fuser(placed, may_join).run(); }
+Fusion fuse(const Placed& placed, const Switches& switches,
+            const std::function<const void*(const Node&)>& zone) {
+  return Fuser(placed, switches, zone).run();
+}
 
 }  // namespace graft

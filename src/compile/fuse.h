@@ -1,10 +1,12 @@
 // Grouping nodes into kernels.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <vector>
 
 #include "compile/place.h"
+#include "compile/switches.h"
 #include "transform/fold.h"
 
 namespace graft {
@@ -29,7 +31,9 @@ struct Fusion {
   }
 };
 
-/// Unless `may_join`, only views are left to their readers.
-Fusion fuse(const Placed& placed, bool may_join = true);
+/// Whatever the switches, views are left to their readers. Nodes share a kernel only if they have
+/// the same `zone`.
+Fusion fuse(const Placed& placed, const Switches& switches = {},
+            const std::function<const void*(const Node&)>& zone = {});
 
 }  // namespace graft

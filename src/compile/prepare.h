@@ -4,8 +4,10 @@
 #include <optional>
 
 #include "base/log.h"
+#include "base/timeline.h"
 #include "compile/fuse.h"
 #include "compile/program.h"
+#include "compile/tuning.h"
 #include "device/kernel_cache.h"
 
 namespace graft {
@@ -19,8 +21,17 @@ struct Prepared {
 /// Leaves guards on the sizes that the provider cannot vary, so that others get another Program.
 void hold_sizes(const Provider& provider, const Region& region, Symbols& symbols);
 
+/// What building kernels takes, beside the graph.
+struct Toolkit {
+  KernelCache& cache;
+  const Settings& settings;
+  const Tuning& tuning;
+  Progress& progress;
+  Timeline* timeline;  ///< Null unless there is a profile.
+};
+
 /// Equal kernels are built once, and the others in parallel.
 Prepared prepare_kernels(const Placed& placed, const Fusion& fusion, Placer& placer,
-                         KernelCache& cache, int threads, Progress& progress);
+                         const Toolkit& kit);
 
 }  // namespace graft

@@ -44,7 +44,8 @@ struct Step {
   Region region;
   Recipe recipe;
   std::shared_ptr<const Kernel> kernel;
-  std::string reason;  ///< See `Choice`.
+  std::string reason;       ///< See `Choice`.
+  std::string source_file;  ///< If the option `debug` has kept one.
   int scratch = none;
   /// The kernels in one memory that pick by index share a slot, with a `Status` for each.
   int status = none;
@@ -57,6 +58,13 @@ struct Step {
 
   bool is_collective() const {
     return provider != nullptr && region.anchor->is(Op::Kind::collective);
+  }
+  /// "the kernel for Conv 'stem'", or "an upload".
+  std::string title() const {
+    if (provider == nullptr)
+      return lane == Lane::upload ? "an upload" : lane == Lane::download ? "a download" : "a copy";
+    return sformat("the {} for {}", is_collective() ? region.anchor->op->name : "kernel",
+                   region.anchor->label());
   }
 };
 
@@ -97,6 +105,7 @@ struct Program {
   std::vector<Setback> setbacks;
   /// By node id: why a change of layout, or a cast between floats, is there.
   std::map<int, std::string> reasons;
+  std::string tuning_key;  ///< Empty unless there was any tuning to look for.
 };
 
 /// What a kernel that picks by index reports: see `graft_launch`.

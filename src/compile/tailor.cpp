@@ -22,7 +22,8 @@ const Provider* generator_for(const Choice& choice, const Device& device) {
 
 }  // namespace
 
-Graph tailor(Graph graph, Placer& placer, const Wishes& wishes, const Settings& settings) {
+Graph tailor(Graph graph, Placer& placer, const Wishes& wishes, const Switches& switches,
+             const FiringHook& fired) {
   if (std::ranges::none_of(graph.nodes(), simd::may_tailor)) return graph;
   std::vector<Known> known, new_known;
   judge_new_nodes(graph, known);
@@ -33,8 +34,13 @@ Graph tailor(Graph graph, Placer& placer, const Wishes& wishes, const Settings& 
         generator_for(placer.choose(node, known, wishes.of(node)), placer.requested());
     if (provider == nullptr || provider->target() == nullptr) return pass.copy(node);
     const size_t first = pass.graph().nodes().size();
-    const Value restated =
-        simd::tailor(node, pass.operands(node), known, *provider->target(), settings.winograd);
+    Value restated;
+    const auto how = std::ranges::find_if(simd::tailorings(), [&](const simd::Tailoring& each) {
+      return switches.is_on(each.name) &&
+             (restated = each.restate(node, pass.operands(node),
+                                      known[node.operands[1].id()] != Known::at_run_time,
+                                      *provider->target()));
+    });
     if (!restated) return pass.copy(node);
     // Such a kernel may have failed to compile.
     judge_new_nodes(pass.graph(), new_known);
@@ -43,6 +49,7 @@ Graph tailor(Graph graph, Placer& placer, const Wishes& wishes, const Settings& 
           is_anchor(added) && new_known[added.id] == Known::at_run_time &&
           std::holds_alternative<Refusal>(placer.ask(*provider, region_of(added, new_known))))
         return pass.copy(node);
+    if (fired) fired({how->name, node, restated, pass});
     return {restated};
   });
 }

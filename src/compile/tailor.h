@@ -2,10 +2,12 @@
 #pragma once
 
 #include "compile/placer.h"
+#include "compile/switches.h"
 
 namespace graft {
 
 /// Only nodes that the requested device would give to a `generated` provider change.
-Graph tailor(Graph graph, Placer& placer, const Wishes& wishes, const Settings& settings);
+Graph tailor(Graph graph, Placer& placer, const Wishes& wishes, const Switches& switches,
+             const FiringHook& fired);
 
 }  // namespace graft

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/file.h"
+#include "base/hash.h"
 #include "base/parallel.h"
 #include "transform/fold.h"
 
@@ -45,15 +47,47 @@ void fill(const Slot& slot, const Device& device, const Folded& shared) {
   }
 }
 
+/// As `fingerprint`, but the same for constants that only have equal elements.
+uint64_t hash_of_contents(Value value, std::map<int, uint64_t>& known) {
+  const auto [entry, is_new] = known.try_emplace(value->id);
+  if (is_new) {
+    const Tensor* constant = constant_of(value);
+    uint64_t hash = constant != nullptr ? hash_bytes(bytes_of(*constant)) : value->signature();
+    if (constant != nullptr) drop_pages(constant->data(), constant->bytes());
+    for (const Value x : value->operands) hash = hash_mix(hash, hash_of_contents(x, known));
+    entry->second = hash_mix(hash, hash_bytes(join(value->types)));
+  }
+  return hash_mix(entry->second, value.index());
+}
+
 }  // namespace
 
+std::shared_ptr<WeightStore> WeightStore::open(const std::shared_ptr<Device>& device,
+                                               bool is_shared) {
+  if (!is_shared) return std::make_shared<WeightStore>();
+  static ForkSafeMutex mutex;
+  static std::map<const Device*, std::weak_ptr<WeightStore>> all;
+  const std::lock_guard lock(mutex);
+  std::erase_if(all, [](const auto& entry) { return entry.second.expired(); });
+  std::shared_ptr<WeightStore> store = all[device.get()].lock();
+  if (store) return store;
+  all[device.get()] = store = std::make_shared<WeightStore>();
+  store->device_ = device;
+  return store;
+}
+
 void WeightStore::supply(Program& program, int threads, Progress& progress) {
+  const std::lock_guard lock(mutex_);
   if (alive_.size() > 2 * survivors_) {
     std::erase_if(alive_, [](const auto& entry) { return entry.second.expired(); });
     survivors_ = alive_.size();
   }
   const std::vector<bool> is_table = find_tables(program);
-  auto key_of = [](const Slot& slot) { return std::pair(slot.space, fingerprint(slot.value)); };
+  std::map<int, uint64_t> hashes;
+  auto key_of = [&](const Slot& slot) {
+    return std::pair(slot.space,
+                     device_ ? hash_of_contents(slot.value, hashes) : fingerprint(slot.value));
+  };
 
   // New weights lie in one block for each memory, in the order in which they are used.
   std::vector<std::pair<Slot*, std::shared_ptr<Weight>>> fresh;

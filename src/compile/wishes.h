@@ -1,6 +1,7 @@
-// Where the user wants each node: the options `provider`, `provider_ops` and `host_ops`.
+// What the user wants for each node: the options `provider`, `host_ops`, `math` and the like.
 #pragma once
 
+#include <map>
 #include <set>
 #include <string>
 #include <vector>
@@ -30,6 +31,12 @@ class Wishes {
 
   /// A node that was made from several of the user's follows the wish for any of them.
   Wish of(const Node& node) const;
+  bool is_precise(const Node& node) const;
+  /// The user's node that `dump_ops` names, if it was made from one.
+  const Origin* watched(const Node& node) const;
+
+  /// By the name of a node. The user's own wishes beat these.
+  std::map<std::string, std::string> tuned_providers;
 
   /// Takes note of the names in a graph, as it was imported.
   void read(const Graph& imported);
@@ -37,7 +44,8 @@ class Wishes {
   void warn_of_unknown_names() const;
 
  private:
-  std::vector<std::string> names() const;
+  /// Each with its option.
+  Assignments names() const;
 
   const Settings& settings_;
   std::set<std::string> found_, op_types_;

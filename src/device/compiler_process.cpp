@@ -11,6 +11,7 @@
 #include <fstream>
 #include <system_error>
 
+#include "base/alarm.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "base/temporary_folder.h"
@@ -51,7 +52,12 @@ pid_t start(std::vector<std::string>& command, const fs::path& log) {
 std::string await(pid_t child) {
   // A host that ignores SIGCHLD leaves no status. The output then tells.
   int status = 0;
-  if (!poll_until(Deadline::current(), [&] { return waitpid(child, &status, WNOHANG) != 0; })) {
+  bool has_ended = false;
+  poll_until(Deadline::current(), [&] {
+    has_ended = waitpid(child, &status, WNOHANG) != 0;
+    return has_ended || Alarm::has_rung();
+  });
+  if (!has_ended) {
     kill(-child, SIGKILL);
     while (waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
     return sformat("was stopped after {} s (see the option timeout)",

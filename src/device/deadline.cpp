@@ -5,13 +5,15 @@
 #include <future>
 #include <thread>
 
+#include "base/alarm.h"
+
 namespace graft {
 namespace {
 
+using namespace std::chrono_literals;
+
 /// Work that watches its deadline gets this long to stop, and to say what it was doing.
 constexpr double grace_seconds = 1;
-/// Clocks count in nanoseconds, and overflow on much more.
-constexpr double longest_wait = 1e9;
 
 thread_local Deadline own(HUGE_VAL);
 
@@ -19,14 +21,13 @@ thread_local Deadline own(HUGE_VAL);
 
 const Deadline& Deadline::current() { return own; }
 
-bool Deadline::has_passed() const {
-  return std::chrono::steady_clock::now() - start_ >= std::chrono::duration<double>(seconds_);
-}
-
 bool poll_until(const Deadline& deadline, const std::function<bool()>& done) {
-  for (int turn = 1; !done(); ++turn) {
+  const Deadline start(0);
+  while (!done()) {
     if (deadline.has_passed()) return done();
-    std::this_thread::sleep_for(std::chrono::microseconds(std::min(10 * turn, 1000)));
+    // So the end is seen at most 2% late, or as late as the shortest sleep is long.
+    std::this_thread::sleep_for(
+        std::clamp<std::chrono::duration<double>>(start.elapsed() / 50, 1us, 1ms));
   }
   return true;
 }
@@ -34,13 +35,17 @@ bool poll_until(const Deadline& deadline, const std::function<bool()>& done) {
 bool finishes_within(double seconds, std::function<void()> work) {
   std::promise<void> finished;
   const std::future<void> awaited = finished.get_future();
-  std::thread thread([seconds, work = std::move(work), finished = std::move(finished)]() mutable {
+  std::thread thread([seconds, work = std::move(work), finished = std::move(finished),
+                      bell = Alarm::current()]() mutable {
+    const Alarm alarm(std::move(bell));
     own = Deadline(seconds);
     work();
     finished.set_value();
   });
-  const std::chrono::duration<double> limit(std::min(seconds, longest_wait) + grace_seconds);
-  const bool in_time = awaited.wait_for(limit) == std::future_status::ready;
+  const Deadline limit(seconds + grace_seconds);
+  const auto ends_soon = [&] { return awaited.wait_for(50ms) == std::future_status::ready; };
+  while (!ends_soon() && !limit.has_passed() && !Alarm::has_rung()) continue;
+  const bool in_time = ends_soon();
   in_time ? thread.join() : thread.detach();
   return in_time;
 }

@@ -9,17 +9,12 @@
 #include "device/region_view.h"
 
 namespace graft {
-namespace {
-
-/// Enough to keep a device busy while the host prepares the next run. Each holds an arena.
-constexpr size_t most_flights = 2;
-
-}  // namespace
 
 Device::Device(Plugin plugin, int index, const Settings& settings)
     : driver_(std::make_shared<Driver>(std::move(plugin), index, settings)),
-      identity_(sformat("{} {} {}", driver_->plugin.name, option_values(driver_->plugin, settings),
-                        settings.overflow)) {
+      identity_(sformat("{} {} {}{}", driver_->plugin.name,
+                        option_values(driver_->plugin, settings), settings.overflow,
+                        settings.debugging.wants_symbols() ? " symbols" : "")) {
   for (const Space kind : {Space::host, Space::pinned, Space::device})
     memories_[static_cast<size_t>(kind)] = std::make_unique<Allocator>(
         [this, kind](int64_t bytes) { return allocate(kind, bytes); }, [this] { settle(0); },
@@ -103,12 +98,12 @@ void Device::return_streams(Streams streams) {
   idle_streams_.push_back(std::move(streams));
 }
 
-void Device::keep(Flight flight) {
+void Device::keep(Flight flight, size_t allowed) {
   {
     const std::lock_guard lock(mutex_);
     flights_.push_back(std::make_shared<const Flight>(std::move(flight)));
   }
-  settle(most_flights);
+  settle(allowed);
 }
 
 // A flight stays listed until it has ended, so that every thread which settles waits for it.
@@ -135,14 +130,16 @@ void Device::settle(size_t allowed) {
 std::shared_ptr<Device> open_device(const std::string& wanted, const Settings& settings) {
   const auto [name, index] = split_device(wanted);
   Plugin plugin = load_plugin(name, settings);
-  if (plugin.calls.wrap != nullptr)
+  if (settings.target || (plugin.calls.wrap != nullptr && settings.share.empty()))
     return std::make_shared<Device>(std::move(plugin), index, settings);
 
   static ForkSafeMutex mutex;
   static std::map<std::string, std::weak_ptr<Device>> shared;
-  const std::string key = sformat("{} {} {} {} {} {} {}", plugin.path, index, settings.overflow,
-                                  option_values(plugin, settings), settings.threads,
-                                  settings.memory_limit.value_or(0), settings.timeout.value_or(0));
+  const std::string key =
+      sformat("{} {} {} {} {} {} {} {} {} {}", plugin.path, index, settings.overflow,
+              option_values(plugin, settings), settings.threads, settings.memory_limit.value_or(0),
+              settings.timeout.value_or(0), settings.streams, settings.debugging.wants_symbols(),
+              settings.share);
   const std::lock_guard lock(mutex);
   std::erase_if(shared, [](const auto& entry) { return entry.second.expired(); });
   std::shared_ptr<Device> device = shared[key].lock();

@@ -61,8 +61,9 @@ class Device : public std::enable_shared_from_this<Device> {
 
   Streams lease_streams();
   void return_streams(Streams streams);
-  /// Holds on to what the flight needs until it has ended. Blocks if the device is far behind.
-  void keep(Flight flight);
+  /// Holds on to what the flight needs until it has ended. Then it settles: by default, with
+  /// enough left to keep the device busy while the host prepares the next run. Each holds an arena.
+  void keep(Flight flight, size_t allowed = 2);
   /// Lets go of the flights that have ended, and waits until at most `allowed` others are left.
   void settle(size_t allowed);
 
@@ -92,7 +93,7 @@ class Device : public std::enable_shared_from_this<Device> {
 };
 
 /// `wanted` is as in the `device` option. Sessions with the same settings share a device that has
-/// memory of its own, so that tensors can pass between them there.
+/// memory of its own, so that tensors can pass between them there, and with `share` any other.
 std::shared_ptr<Device> open_device(const std::string& wanted, const Settings& settings);
 
 }  // namespace graft

@@ -17,9 +17,23 @@ Driver::Driver(Plugin loaded, int index, const Settings& settings)
       index(index),
       name(index == 0 ? plugin.name : sformat("{}:{}", plugin.name, index)),
       timeout(settings.timeout),
+      most_streams(settings.streams),
+      is_absent(settings.target.has_value()),
       process_(getpid()) {
-  int32_t count = 0;
-  check(plugin.calls.count(&count), "be found");
+  open(settings);
+  if (const std::string refusal = set_overflow_mode(settings.overflow); !refusal.empty()) {
+    release(plugin.calls.close);
+    throw bad_input("the device '{}' cannot have overflow={}: {}", name, settings.overflow, refusal)
+        .remedy("leave the option out");
+  }
+}
+
+void Driver::open(const Settings& settings) {
+  if (is_absent && plugin.calls.open_target == nullptr)
+    throw bad_input("the plugin '{}' cannot compile for a device that is absent", plugin.name)
+        .remedy("compile on the device, without --target");
+  int32_t count = index + 1;
+  if (!is_absent) check(plugin.calls.count(&count), "be found");
   if (index >= count)
     throw bad_input("there is no device '{}:{}': its plugin has {}", plugin.name, index, count)
         .remedy("devices count from 0");
@@ -27,16 +41,14 @@ Driver::Driver(Plugin loaded, int index, const Settings& settings)
   const std::vector<std::string> values = option_values(plugin, settings);
   std::vector<const char*> texts;
   for (const std::string& value : values) texts.push_back(value.c_str());
-  const graft_settings chosen{sizeof chosen, index, settings.threads, texts.data()};
-  const graft_status status = plugin.calls.open(&chosen, &handle_);
+  const graft_settings chosen{sizeof chosen, index, settings.threads, texts.data(),
+                              settings.debugging.wants_symbols() ? 1 : 0};
+  const graft_status status =
+      settings.target ? plugin.calls.open_target(&chosen, settings.target->c_str(), &handle_)
+                      : plugin.calls.open(&chosen, &handle_);
   if (status == GRAFT_REFUSED)
     throw bad_input("the device '{}' refuses its options: {}", name, last_plugin_message());
   check(status, "be opened");
-  if (const std::string refusal = set_overflow_mode(settings.overflow); !refusal.empty()) {
-    release(plugin.calls.close);
-    throw bad_input("the device '{}' cannot have overflow={}: {}", name, settings.overflow, refusal)
-        .remedy("leave the option out");
-  }
 }
 
 std::string Driver::set_overflow_mode(const std::string& wish) const {
@@ -53,14 +65,40 @@ std::string Driver::set_overflow_mode(const std::string& wish) const {
 }
 
 bool Driver::take_saturation() const {
+  peek_saturation();
+  return has_saturated_.exchange(false);
+}
+
+bool Driver::peek_saturation() const {
   graft_overflow_mode mode = GRAFT_OVERFLOW_IEEE;
   int32_t flag = 0;
   if (plugin.calls.take_overflow != nullptr)
     check(call(plugin.calls.take_overflow, &mode, &flag), "tell of overflows");
-  return mode == GRAFT_OVERFLOW_SATURATE && flag != 0;
+  if (mode != GRAFT_OVERFLOW_SATURATE || flag == 0) return false;
+  return has_saturated_ = true;
 }
 
-Driver::~Driver() { release(plugin.calls.close); }
+void Driver::forget_passed_marks() {
+  while (!marks_.empty() && call(plugin.calls.has_passed, marks_.front().first.get()) != 0)
+    marks_.pop_front();
+}
+
+void Driver::leave_mark(std::shared_ptr<graft_event> event, std::string work) {
+  const std::lock_guard lock(mutex_);
+  forget_passed_marks();
+  marks_.emplace_back(std::move(event), std::move(work));
+}
+
+std::string Driver::first_unfinished() {
+  const std::lock_guard lock(mutex_);
+  forget_passed_marks();
+  return marks_.empty() ? "" : marks_.front().second;
+}
+
+Driver::~Driver() {
+  marks_.clear();
+  release(plugin.calls.close);
+}
 
 void Driver::check(graft_status status, std::string_view activity) const {
   if (status != GRAFT_OK)

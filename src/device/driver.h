@@ -4,6 +4,8 @@
 #include <sys/types.h>
 
 #include <atomic>
+#include <deque>
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -21,8 +23,8 @@ class Driver {
 
   template <class Function, class... Arguments>
   auto call(Function* function, Arguments... arguments) const {
-    if (plugin.calls.bind != nullptr) plugin.calls.bind(handle_);
-    const Unbinding after{plugin.calls.unbind};
+    if (plugin.calls.bind != nullptr && !is_absent) plugin.calls.bind(handle_);
+    const Unbinding after{is_absent ? nullptr : plugin.calls.unbind};
     return function(handle_, arguments...);
   }
   /// A call that gives something back. It is left out if work may still be using that.
@@ -37,6 +39,13 @@ class Driver {
 
   /// Whether a number was held at the end of its range since the last call.
   bool take_saturation() const;
+  /// The same since the last call of either, which leaves the answer of that one as it would be.
+  bool peek_saturation() const;
+
+  /// Notes that `work` has ended once the event has passed, so that a timeout can name it.
+  void leave_mark(std::shared_ptr<graft_event> event, std::string work);
+  /// The oldest such work that has not ended; empty if there is none.
+  std::string first_unfinished();
 
   /// Asynchronous work has failed, so nothing on the device can be trusted any more.
   void lose(const std::string& reason);
@@ -52,6 +61,8 @@ class Driver {
   const int index;
   const std::string name;
   const std::optional<double> timeout;
+  const size_t most_streams;  ///< Of one run.
+  const bool is_absent;       ///< Whether it only compiles, for a chip that need not be there.
 
  private:
   struct Unbinding {
@@ -61,14 +72,18 @@ class Driver {
     }
   };
 
+  void open(const Settings& settings);
+  void forget_passed_marks();
   /// Gives the reason if it cannot.
   std::string set_overflow_mode(const std::string& wish) const;
 
   graft_device* handle_ = nullptr;
   pid_t process_;
   std::atomic<bool> lost_ = false, abandoned_ = false;
+  mutable std::atomic<bool> has_saturated_ = false;
   mutable ForkSafeMutex mutex_;
   std::string reason_;
+  std::deque<std::pair<std::shared_ptr<graft_event>, std::string>> marks_;
 };
 
 /// The values of a plugin's options, in order.

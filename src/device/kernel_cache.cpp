@@ -1,5 +1,6 @@
 #include "device/kernel_cache.h"
 
+#include <algorithm>
 #include <filesystem>
 
 #include "base/error.h"
@@ -16,29 +17,67 @@ std::string header(const std::string& key, std::string_view bytes) {
   return sformat("graft kernel 1 {} {}\n", key, digest(bytes));
 }
 
+/// If there are over `limit` bytes, removes the oldest down to half of it. Gives what is left.
+int64_t trim(const fs::path& folder, int64_t limit) {
+  std::vector<std::tuple<fs::file_time_type, int64_t, fs::path>> entries;
+  int64_t total = 0;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error); !error && entry != fs::end(entry);
+       entry.increment(error)) {
+    std::error_code gone;
+    const auto bytes = static_cast<int64_t>(entry->file_size(gone));
+    const std::string name = entry->path().filename();
+    if (gone || name.size() != digest("").size() ||
+        name.find_first_not_of("0123456789abcdef") != std::string::npos)
+      continue;
+    entries.emplace_back(entry->last_write_time(gone), bytes, entry->path());
+    total += bytes;
+  }
+  if (total <= limit) return total;
+  std::ranges::sort(entries);
+  for (const auto& [time, bytes, path] : entries)
+    if (total > limit / 2) total -= bytes, fs::remove(path, error);
+  return total;
+}
+
 }  // namespace
+
+KernelCache::KernelCache(const Settings& settings)
+    : folder_(settings.cache_dir),
+      reads_(settings.cache == "on" || settings.cache == "read"),
+      writes_(settings.cache == "on" || settings.cache == "rebuild"),
+      limit_(settings.cache_size) {}
 
 std::optional<std::string> KernelCache::find(const std::string& key) const {
   const fs::path path = fs::path(folder_) / "kernels" / key;
   std::error_code error;
-  if (folder_.empty() || !fs::is_regular_file(path, error)) return std::nullopt;
+  if (folder_.empty() || !reads_ || !fs::is_regular_file(path, error)) return std::nullopt;
   try {
     const auto file = FileBytes::open(path);
     const std::string_view bytes = file->bytes().substr(file->bytes().find('\n') + 1);
-    if (file->bytes().starts_with(header(key, bytes))) return std::string(bytes);
+    if (!file->bytes().starts_with(header(key, bytes))) return std::nullopt;
+    if (writes_) fs::last_write_time(path, fs::file_time_type::clock::now(), error);
+    return std::string(bytes);
   } catch (const Error&) {
     // Unreadable, or removed meanwhile: it is built again.
   }
   return std::nullopt;
 }
 
+void KernelCache::count(int64_t bytes) {
+  const std::lock_guard lock(mutex_);
+  if (limit_ && (!size_ || (*size_ += bytes) > *limit_))
+    size_ = trim(fs::path(folder_) / "kernels", *limit_);
+}
+
 void KernelCache::keep(const std::string& key, std::string_view bytes) {
-  if (folder_.empty()) return;
+  if (folder_.empty() || !writes_) return;
   const fs::path folder = fs::path(folder_) / "kernels";
   std::error_code ignored;  // Writing reports it.
   fs::create_directories(folder, ignored);
   try {
     write_file(folder / key, header(key, bytes).append(bytes));
+    count(std::ssize(header(key, "")) + std::ssize(bytes));
   } catch (const Error&) {
     if (!warned_.exchange(true))
       warn(

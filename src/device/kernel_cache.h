@@ -6,6 +6,9 @@
 #include <string>
 #include <string_view>
 
+#include "base/fork.h"
+#include "base/options.h"
+
 namespace graft {
 
 /// An entry is a line with the format's version and a checksum, and then the provider's bytes. It
@@ -14,6 +17,7 @@ class KernelCache {
  public:
   /// With an empty folder, nothing is kept.
   explicit KernelCache(std::string folder) : folder_(std::move(folder)) {}
+  explicit KernelCache(const Settings& settings);
 
   std::optional<std::string> find(const std::string& key) const;
   /// Warns, once, if the folder cannot be written.
@@ -22,8 +26,14 @@ class KernelCache {
   std::atomic<int64_t> compiled = 0, loaded = 0;
 
  private:
+  void count(int64_t bytes);
+
   std::string folder_;
+  bool reads_ = true, writes_ = true;
+  std::optional<int64_t> limit_;
   std::atomic<bool> warned_ = false;
+  ForkSafeMutex mutex_;
+  std::optional<int64_t> size_;  ///< When it was last measured, and what this one has added.
 };
 
 }  // namespace graft

@@ -128,7 +128,9 @@ Plugin load_file(const std::string& path) {
       {"free_pinned", calls.free_pinned, calls.allocate_pinned},
       {"name_group", calls.name_group, calls.collective},
       {"join_group", calls.join_group, calls.collective},
-      {"leave_group", calls.leave_group, calls.collective}};
+      {"leave_group", calls.leave_group, calls.collective},
+      {"open_shared", calls.open_shared, calls.allocate_shared},
+      {"free_shared", calls.free_shared, calls.allocate_shared}};
   for (const auto& [slot, present, needed] : slots)
     if (needed && !present)
       throw bad_input("the plugin '{}' lacks `{}`", path, slot)

@@ -2,10 +2,12 @@
 
 #include <bit>
 
+#include "base/alarm.h"
 #include "base/error.h"
 #include "base/fork.h"
 #include "base/hash.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "codegen/simt/simt.h"
 #include "device/deadline.h"
 #include "device/device.h"
@@ -42,6 +44,15 @@ class PluginKernel final : public Kernel {
       driver_.check(driver_.call(calls_.workspace, handle_.get(), &sized, &bytes),
                     "size a workspace");
     return static_cast<int64_t>(bytes);
+  }
+
+  std::optional<std::string_view> image() const override {
+    const void* bytes = nullptr;
+    size_t count = 0;
+    if (calls_.save == nullptr || calls_.load == nullptr ||
+        driver_.call(calls_.save, handle_.get(), &bytes, &count) != GRAFT_OK)
+      return std::nullopt;
+    return std::string_view(static_cast<const char*>(bytes), count);
   }
 
  private:
@@ -117,7 +128,7 @@ class PluginProvider : public Provider {
     return offer;
   }
 
-  Recipe recipe(const Region& region) const override {
+  Recipe recipe(const Region& region, int /*variant*/) const override {
     Recipe recipe;
     for (const Node* node : region.nodes)
       if (picks_by_index(*node)) recipe.checked.push_back(node);
@@ -126,6 +137,8 @@ class PluginProvider : public Provider {
 
   std::shared_ptr<const Kernel> prepare(const Region& region, const Recipe& /*recipe*/,
                                         KernelCache& /*cache*/) const override {
+    // Such a kernel is prepared where the compiled model is loaded.
+    if (device.driver()->is_absent && calls_.save == nullptr) return nullptr;
     Claims claims = claim_weights(region);
     const std::shared_ptr<RegionView> shown = show(region);
     if (has(GRAFT_OWNS_WEIGHTS)) shown->show_weights(region);
@@ -133,6 +146,18 @@ class PluginProvider : public Provider {
     return kernel_of(build(shown), std::move(claims));
   }
 
+  std::shared_ptr<const Kernel> restore(const Region& region, const Recipe& recipe,
+                                        std::string_view image) const override {
+    if (calls_.load == nullptr) return Provider::restore(region, recipe, image);
+    Claims claims = claim_weights(region);
+    graft_kernel* kernel = nullptr;
+    device.driver()->check(device.driver()->call(calls_.load, image.data(), image.size(), &kernel),
+                           "load a kernel");
+    return kernel_of(own(device.driver(), calls_, kernel), std::move(claims));
+  }
+
+  std::vector<std::string> needs() const override { return words_or_identity(calls_.needs); }
+  std::vector<std::string> offers() const override { return words_or_identity(calls_.offers); }
   bool needs_view() const override { return !fuses(); }
 
  protected:
@@ -146,7 +171,9 @@ class PluginProvider : public Provider {
   std::shared_ptr<graft_kernel> build(const std::shared_ptr<const RegionView>& shown) const {
     const auto job = std::make_shared<Preparation>(Preparation{device.driver(), calls_, shown});
     const graft_status status = device.with_room([&] {
-      if (!finishes_within(patience(), [job] { job->run(); }))
+      const bool has_returned = finishes_within(patience(), [job] { job->run(); });
+      Alarm::check();
+      if (!has_returned)
         throw failure("it did not return within {} s (see the option timeout)", patience());
       return job->status;
     });
@@ -163,6 +190,11 @@ class PluginProvider : public Provider {
   mutable ForkSafeMutex mutex_;
 
  private:
+  std::vector<std::string> words_or_identity(const char* words) const {
+    if (words != nullptr) return split_list(words, ' ');
+    return {sformat("the build {:.8}", digest(calls_.identity != nullptr ? calls_.identity : ""))};
+  }
+
   /// The weights that it copies to the device count toward `memory_limit`, each of them once.
   Claims claim_weights(const Region& region) const {
     if (!has(GRAFT_OWNS_WEIGHTS) || device.space() == Space::host) return {};
@@ -194,6 +226,8 @@ class GroupKernel final : public Kernel {
     own.symbol_count = values.size(), own.symbols = values.data(), own.group_size = group_size_;
     if (launch.tasks > 0) kernel_->launch(region, own);
   }
+
+  std::optional<std::string_view> image() const override { return kernel_->image(); }
 
  private:
   std::shared_ptr<const Kernel> kernel_;
@@ -233,7 +267,7 @@ class GeneratedProvider final : public PluginProvider {
   GeneratedProvider(Device& device, const graft_provider& calls)
       : PluginProvider(device, calls), target_(target_of(calls)) {
     salt_ = digest(sformat("{} {} {} {}", device.identity(), name,
-                           calls.identity != nullptr ? calls.identity : "", whole("")));
+                           calls.identity != nullptr ? calls.identity : "", whole_source({})));
   }
 
   Answer supports(const Region& region) const override {
@@ -247,8 +281,15 @@ class GeneratedProvider final : public PluginProvider {
     return answer;
   }
 
-  Recipe recipe(const Region& region) const override {
-    return std::visit([&](auto& target) { return generate(region, target); }, target_);
+  Recipe recipe(const Region& region, int variant) const override {
+    return std::visit([&](auto& target) { return generate(region, varied(target, variant)); },
+                      target_);
+  }
+  int variant_count() const override {
+    return std::visit([](auto& target) { return target.variant_count; }, target_);
+  }
+  std::string whole_source(const Recipe& recipe) const override {
+    return std::visit([&](auto& target) { return with_prelude(recipe.source, target); }, target_);
   }
   const simd::Target* target() const override { return std::get_if<simd::Target>(&target_); }
 
@@ -259,43 +300,46 @@ class GeneratedProvider final : public PluginProvider {
       const std::lock_guard lock(mutex_);
       if (auto kernel = alive_[key].lock()) return kernel;
     }
-    auto kernel = load(cache, key);
-    if (!kernel) kernel = compile(region, recipe.source, cache, key);
-    if (recipe.group_size > 0) kernel = std::make_shared<GroupKernel>(kernel, recipe);
+    auto kernel = load(region, recipe, cache, key);
+    if (!kernel) kernel = compile(region, recipe, cache, key);
     const std::lock_guard lock(mutex_);
     std::erase_if(alive_, [](const auto& entry) { return entry.second.expired(); });
     alive_[key] = kernel;
     return kernel;
   }
 
+  std::shared_ptr<const Kernel> restore(const Region& region, const Recipe& recipe,
+                                        std::string_view image) const override {
+    return for_groups(PluginProvider::restore(region, recipe, image), recipe);
+  }
+
  private:
-  std::string whole(const std::string& source) const {
-    return std::visit([&](auto& target) { return with_prelude(source, target); }, target_);
+  static std::shared_ptr<const Kernel> for_groups(std::shared_ptr<const Kernel> kernel,
+                                                  const Recipe& recipe) {
+    return recipe.group_size > 0 ? std::make_shared<GroupKernel>(kernel, recipe) : kernel;
   }
 
-  std::shared_ptr<const Kernel> load(KernelCache& cache, const std::string& key) const {
-    const std::optional<std::string> bytes =
-        calls_.load != nullptr ? cache.find(key) : std::nullopt;
-    graft_kernel* kernel = nullptr;
-    if (!bytes ||
-        device.driver()->call(calls_.load, bytes->data(), bytes->size(), &kernel) != GRAFT_OK)
-      return nullptr;
+  std::shared_ptr<const Kernel> load(const Region& region, const Recipe& recipe, KernelCache& cache,
+                                     const std::string& key) const try {
+    const std::optional<std::string> image =
+        device.driver()->is_absent ? std::nullopt : cache.find(key);
+    if (!image) return nullptr;
+    auto kernel = restore(region, recipe, *image);
     ++cache.loaded;
-    return kernel_of(own(device.driver(), calls_, kernel));
+    return kernel;
+  } catch (const Error&) {
+    return nullptr;
   }
 
-  std::shared_ptr<const Kernel> compile(const Region& region, const std::string& source,
+  std::shared_ptr<const Kernel> compile(const Region& region, const Recipe& recipe,
                                         KernelCache& cache, const std::string& key) const {
     const std::shared_ptr<RegionView> shown = show(region);
-    shown->show_source(whole(source));
-    const std::shared_ptr<graft_kernel> handle = build(shown);
+    shown->show_source(whole_source(recipe));
+    const std::shared_ptr<const Kernel> kernel = kernel_of(build(shown));
     ++cache.compiled;
-    const void* bytes = nullptr;
-    size_t count = 0;
-    if (calls_.save != nullptr &&
-        device.driver()->call(calls_.save, handle.get(), &bytes, &count) == GRAFT_OK)
-      cache.keep(key, {static_cast<const char*>(bytes), count});
-    return kernel_of(handle);
+    if (const auto image = kernel->image(); image && !device.driver()->is_absent)
+      cache.keep(key, *image);
+    return for_groups(kernel, recipe);
   }
 
   Target target_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/error.h"
 #include "device/device.h"
 
 namespace graft {
@@ -10,6 +11,11 @@ namespace graft {
 double Provider::patience() const {
   constexpr double least = 5;  // A timeout that is meant for runs may be far shorter.
   return std::max(device.driver()->timeout.value_or(kind == GRAFT_GRAPH ? 1800 : 60), least);
+}
+
+std::shared_ptr<const Kernel> Provider::restore(const Region& /*region*/, const Recipe& /*recipe*/,
+                                                std::string_view /*image*/) const {
+  throw failure("the provider '{}' of '{}' cannot load saved kernels", name, device.name());
 }
 
 Lane Provider::lane() const { return device.space() == Space::device ? Lane::compute : Lane::host; }

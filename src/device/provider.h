@@ -20,6 +20,8 @@ class Kernel {
   virtual void launch(const Region& region, const graft_launch& launch) const = 0;
   /// The scratch memory that it needs for these sizes, beyond what its recipe says.
   virtual int64_t workspace(const graft_region& /*sized*/) const { return 0; }
+  /// What its provider can `restore` it from, if anything.
+  virtual std::optional<std::string_view> image() const { return std::nullopt; }
 };
 
 struct Offer {
@@ -44,10 +46,19 @@ class Provider {
 
   /// The region is one node, or one with its epilogue.
   virtual Answer supports(const Region& region) const = 0;
-  virtual Recipe recipe(const Region& /*region*/) const { return {}; }
+  /// Tuning tries the variants. They all take the same layouts, and 0 is the usual one.
+  virtual Recipe recipe(const Region& /*region*/, int /*variant*/) const { return {}; }
+  virtual int variant_count() const { return 1; }
+  /// All that a `generated` provider's compiler is given.
+  virtual std::string whole_source(const Recipe& /*recipe*/) const { return ""; }
   /// Regions with the same source may share the kernel. Fails after `patience()` seconds.
   virtual std::shared_ptr<const Kernel> prepare(const Region& region, const Recipe& recipe,
                                                 KernelCache& cache) const = 0;
+  virtual std::shared_ptr<const Kernel> restore(const Region& region, const Recipe& recipe,
+                                                std::string_view image) const;
+  /// An image can be restored by a provider that offers all that the one who made it needs.
+  virtual std::vector<std::string> needs() const { return {}; }
+  virtual std::vector<std::string> offers() const { return {}; }
   /// Only one that generates kernels for vector registers has one.
   virtual const simd::Target* target() const { return nullptr; }
   /// Whether a launch needs the region with its sizes.

@@ -26,7 +26,9 @@ Resident::Address DeviceElements::address() const {
   written.wait();
   const Driver& driver = *home->driver();
   return {home->description().dlpack_type, driver.index,
-          driver.call(home->calls().export_memory, static_cast<graft_memory*>(buffer.memory))};
+          static_cast<char*>(
+              driver.call(home->calls().export_memory, static_cast<graft_memory*>(buffer.memory))) +
+              buffer.offset};
 }
 
 const DeviceElements* elements_on(const Device& device, const Tensor& tensor) {

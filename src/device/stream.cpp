@@ -1,5 +1,7 @@
 #include "device/stream.h"
 
+#include <cmath>
+
 #include "base/error.h"
 #include "device/deadline.h"
 
@@ -10,12 +12,23 @@ bool Fence::has_passed() const {
                                 driver_->call(driver_->plugin.calls.has_passed, event_.get()) != 0);
 }
 
-void Fence::wait() const {
+void Fence::mark_as_end_of(std::string work) const {
+  if (driver_ != nullptr) driver_->leave_mark(event_, std::move(work));
+}
+
+void Fence::wait(const std::function<void()>& meanwhile) const {
   if (driver_ == nullptr) return;
-  if (const auto& limit = driver_->timeout;
-      limit && !driver_->is_abandoned() &&
-      !poll_until(Deadline(*limit), [&] { return has_passed(); }))
-    driver_->halt(sformat("its work did not end within the timeout of {} s", *limit));
+  const auto is_over = [&] {
+    if (has_passed()) return true;
+    if (meanwhile) meanwhile();
+    return false;
+  };
+  if (const Deadline limit(driver_->timeout.value_or(HUGE_VAL));
+      (driver_->timeout || meanwhile) && !driver_->is_abandoned() && !poll_until(limit, is_over)) {
+    const std::string work = driver_->first_unfinished();
+    driver_->halt(sformat("{} did not end within the timeout of {} s",
+                          work.empty() ? "its work" : work, limit.seconds()));
+  }
   if (!driver_->is_abandoned() &&
       driver_->call(driver_->plugin.calls.wait, nullptr, event_.get()) != GRAFT_OK)
     driver_->lose(last_plugin_message());

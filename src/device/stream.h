@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <memory>
 
 #include "device/driver.h"
@@ -25,7 +26,10 @@ class Fence {
  public:
   bool has_passed() const;
   /// Blocks. Throws if the device is lost, as it is if that work failed or ran out of time.
-  void wait() const;
+  /// `meanwhile` is called often, and may throw.
+  void wait(const std::function<void()>& meanwhile = {}) const;
+  /// See `Driver::leave_mark`.
+  void mark_as_end_of(std::string work) const;
 
  private:
   friend class Stream;

@@ -106,7 +106,7 @@ Decoder::Decoder(const std::string& folder, const GeneratorSettings& settings,
   // That option keeps results from depending on the first sizes seen. Here those never vary.
   Settings resolved(options);
   resolved.deterministic = false;
-  const auto compiler = std::make_shared<Compiler>(resolved);
+  const auto compiler = std::make_shared<Workshop>(resolved);
   const bool is_on_host = compiler->device().space() == Space::host;
 
   folder_ = std::make_shared<Folder>(folder);

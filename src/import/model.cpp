@@ -9,6 +9,7 @@
 #include "import/akg/load.h"
 #include "import/lfs.h"
 #include "import/onnx/load.h"
+#include "import/onnx/ops/sequence.h"
 
 namespace graft {
 namespace {
@@ -24,11 +25,14 @@ constexpr Mistake mistakes[] = {
     {"PK\3\4", "a zip archive",
      "unpack it; open a .pt2 file by its path in Python; or, if it is a PyTorch checkpoint, export "
      "the model with torch.onnx.export"},
+    {"\x89graft", "a compiled model", "use the model that it was compiled from"},
     {"\x1f\x8b", "a gzip archive", "unpack it"},
 };
 
-std::unique_ptr<Model> load(std::shared_ptr<const FileBytes> file,
-                            const std::optional<std::string>& path) {
+}  // namespace
+
+std::unique_ptr<Model> load_model(std::shared_ptr<const FileBytes> file,
+                                  const std::optional<std::string>& path) {
   const std::string name = path.value_or("the model");
   const bool is_kernel = name.ends_with(".info") ||
                          (!name.ends_with(".onnx") && akg::looks_like_kernel(file->bytes()));
@@ -44,8 +48,6 @@ std::unique_ptr<Model> load(std::shared_ptr<const FileBytes> file,
   }
 }
 
-}  // namespace
-
 void refuse_mistaken_file(std::string_view bytes, std::string_view wanted) {
   if (bytes.empty()) throw bad_input("it is empty").remedy("download or export it again");
   for (const Mistake& mistake : mistakes)
@@ -53,12 +55,8 @@ void refuse_mistaken_file(std::string_view bytes, std::string_view wanted) {
       throw bad_input("it is {}, not {}", mistake.what, wanted).remedy(std::string(mistake.remedy));
 }
 
-std::unique_ptr<Model> load_model(const std::string& path) {
-  return load(FileBytes::open(path), path);
-}
-
-std::unique_ptr<Model> load_model(std::span<const std::byte> bytes) {
-  return load(FileBytes::copy_of({reinterpret_cast<const char*>(bytes.data()), bytes.size()}), {});
+const std::map<std::string, decltype(HostCall::function)>& host_functions() {
+  return onnx::host_functions;
 }
 
 }  // namespace graft

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/file.h"
 #include "graft/graft.h"
 #include "import/pause.h"
 
@@ -20,20 +21,28 @@ class Model {
   /// outputs. It is called again for sizes that fail the guards, and gives the same tensors as
   /// large constants each time, so that their packed forms are shared.
   virtual std::optional<Pause> translate(Graph& graph, State state) const = 0;
+  /// A compiled model cannot, and says what it lacks for the data of a run at that position.
+  virtual void check_can_translate(size_t /*position*/, const Data& /*data*/) const {}
   /// What the caller gave for an input, converted if the format allows it in several forms.
   virtual Tensor adapt(size_t /*input*/, Tensor tensor) const { return tensor; }
+  /// By their names in the file.
+  virtual std::map<std::string, Tensor> weights() const { return {}; }
   /// Throws if a file that weights are mapped from has been overwritten.
   virtual void check_unchanged() const = 0;
 
   std::string name;  ///< For messages.
   std::vector<Port> inputs, outputs;
+  bool is_preprocessed = false;  ///< Whether the options that ask for that have been applied.
 };
 
 /// Throws for the files that users often take for the `wanted` kind: "an ONNX model".
 void refuse_mistaken_file(std::string_view bytes, std::string_view wanted);
 
-/// Both refuse a malformed model, and list every op that cannot be translated.
-std::unique_ptr<Model> load_model(const std::string& path);
-std::unique_ptr<Model> load_model(std::span<const std::byte> bytes);
+/// Refuses a malformed model, and lists every op that cannot be translated.
+std::unique_ptr<Model> load_model(std::shared_ptr<const FileBytes> file,
+                                  const std::optional<std::string>& path);
+
+/// All that a `HostCall` may name, each by a name that compiled models store.
+const std::map<std::string, decltype(HostCall::function)>& host_functions();
 
 }  // namespace graft

@@ -37,7 +37,7 @@ class Prober {
                .anchor = &y.node(),
                .domain = y.shape(),
                .spine = {{y->id, Region::no_leader}}};
-    tasks_ = provider.recipe(region_).workers * tasks_per_worker;
+    tasks_ = provider.recipe(region_, 0).workers * tasks_per_worker;
     kernel_ = provider.prepare(region_, {.source = std::string(probes)}, cache);
 
     Allocator& memory = device_.memory(device_.space());

@@ -67,8 +67,11 @@ class Profiler {
     // The rest waits until the run is over, when it disturbs no cache and no thread.
     timed_.clear();
     const auto start = std::chrono::steady_clock::now();
-    runner.run(inputs, {}, [&](const auto& binding, size_t step, double seconds) {
-      timed_.push_back({binding, step, seconds});
+    runner.run(inputs, {}, [&](Scene& scene) {
+      const auto before = std::chrono::steady_clock::now();
+      scene.carry_out();
+      const std::chrono::duration<double> time = std::chrono::steady_clock::now() - before;
+      timed_.push_back({scene.binding.shared_from_this(), scene.index, time.count()});
     });
     const std::chrono::duration<double> whole = std::chrono::steady_clock::now() - start;
 
@@ -181,7 +184,7 @@ Json profile(Runner& runner, const std::map<std::string, Tensor>& inputs, int64_
     Progress progress("timing kernels", runs);
     for (int64_t run = 0; run < runs; ++run, progress.advance()) profiler.run(runner, inputs);
   }
-  KernelCache cache(settings.cache_dir);
+  KernelCache cache(settings);
   return profiler.report(cache);
 }
 

@@ -49,8 +49,11 @@ struct Origin {
   /// Of a step with micro-batches: n in the forward pass of the nth, and -n in its sums of
   /// gradients.
   int64_t pass = 0;
+  bool is_gradient = false;
 
-  std::string str() const { return sformat("{} '{}'", op, name); }
+  std::string str() const {
+    return sformat("{}{} '{}'", is_gradient ? "the gradient of " : "", op, name);
+  }
 };
 
 using Origins = std::vector<std::shared_ptr<const Origin>>;

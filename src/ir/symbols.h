@@ -23,6 +23,11 @@ struct Guard {
 
 class Symbols {
  public:
+  Symbols() = default;
+  /// As a compilation has left them.
+  Symbols(Ints hints, std::set<Guard> guards)
+      : hints_(std::move(hints)), guards_(std::move(guards)) {}
+
   Size fresh(int64_t hint);
   const Ints& hints() const { return hints_; }
   const std::set<Guard>& guards() const { return guards_; }

@@ -36,6 +36,8 @@ Size truncated_quotient(Symbols& symbols, const Size& a, const Size& b) {
   return floor_div(a * sign_a, b * sign_b) * sign_a * sign_b;
 }
 
+Pointwise approximate(Pointwise row) { return row.is_approximate = true, row; }
+
 /// Equal operands share it.
 Value winners_share(Value wins, Value ties, Value dy) {
   return select(ties, dy * 0.5, select(wins, dy, 0));
@@ -78,17 +80,17 @@ const Op abs = define_pointwise("abs", {Signature::unary,
     GRADIENT(select(less(a, 0), -dy, select(less(0, a), dy, 0))));
 const Op sqrt = define_pointwise("sqrt", {Signature::unary, {REAL(std::sqrt(a)), "gk_sqrt_$T($a)"}},
     GRADIENT(dy * 0.5 / y));
-const Op exp = define_pointwise("exp", {Signature::unary, {REAL(std::exp(a)), "gk_exp_$T($a)"}},
+const Op exp = define_pointwise("exp", approximate({Signature::unary, {REAL(std::exp(a)), "gk_exp_$T($a)"}}),
     GRADIENT(dy * y));
-const Op erf = define_pointwise("erf", {Signature::unary, {REAL(std::erf(a)), "gk_erf_$T($a)"}},
+const Op erf = define_pointwise("erf", approximate({Signature::unary, {REAL(std::erf(a)), "gk_erf_$T($a)"}}),
     GRADIENT(dy * exp(-(a * a)) * (2 * std::numbers::inv_sqrtpi)));
-const Op tanh = define_pointwise("tanh", {Signature::unary, {REAL(std::tanh(a)), "gk_tanh_$T($a)"}},
+const Op tanh = define_pointwise("tanh", approximate({Signature::unary, {REAL(std::tanh(a)), "gk_tanh_$T($a)"}}),
     GRADIENT(dy * (1 - y * y)));
-const Op log = define_pointwise("log", {Signature::unary, {REAL(std::log(a)), "gk_log_$T($a)"}},
+const Op log = define_pointwise("log", approximate({Signature::unary, {REAL(std::log(a)), "gk_log_$T($a)"}}),
     GRADIENT(dy / a));
-const Op sin = define_pointwise("sin", {Signature::unary, {REAL(std::sin(a)), "gk_sin_$T($a)"}},
+const Op sin = define_pointwise("sin", approximate({Signature::unary, {REAL(std::sin(a)), "gk_sin_$T($a)"}}),
     GRADIENT(dy * cos(a)));
-const Op cos = define_pointwise("cos", {Signature::unary, {REAL(std::cos(a)), "gk_cos_$T($a)"}},
+const Op cos = define_pointwise("cos", approximate({Signature::unary, {REAL(std::cos(a)), "gk_cos_$T($a)"}}),
     GRADIENT(-dy * sin(a)));
 const Op floor = define_pointwise("floor", {Signature::unary, {REAL(std::floor(a)), "gk_floor_$T($a)"}});
 const Op ceil = define_pointwise("ceil", {Signature::unary, {REAL(std::ceil(a)), "-gk_floor_$T(-$a)"}});
@@ -121,12 +123,12 @@ const Op rem = define_pointwise("rem", {Signature::binary,
     {WHOLE(b == 0 ? a : a % b), "gk_map($T, gk_remainder, $a, $b)"},
     SIZES(x[0] - x[1] * truncated_quotient(symbols, x[0], x[1]))},
     GRADIENT(dy, dy * (y - a) / b));
-const Op pow = define_pointwise("pow", {Signature::binary,
+const Op pow = define_pointwise("pow", approximate({Signature::binary,
     {REAL(std::pow(a, b)), "gk_map($T, gk_pow_$T, $a, $b)"},
-    {WHOLE(whole_power(a, b)), "gk_map($T, gk_power, $a, $b)"}},
+    {WHOLE(whole_power(a, b)), "gk_map($T, gk_power, $a, $b)"}}),
     GRADIENT(select(equal(b, 0), 0, dy * b * pow(a, b - 1)), select(equal(a, 0), 0, dy * y * log(a))));
-const Op atan2 = define_pointwise("atan2", {Signature::binary,
-    {REAL(std::atan2(a, b)), "gk_map($T, gk_atan2_$T, $a, $b)"}},
+const Op atan2 = define_pointwise("atan2", approximate({Signature::binary,
+    {REAL(std::atan2(a, b)), "gk_map($T, gk_atan2_$T, $a, $b)"}}),
     GRADIENT(dy * b / (a * a + b * b), -dy * a / (a * a + b * b)));
 const Op maximum = define_pointwise("maximum", {Signature::binary,
     {REAL(a > b || std::isnan(a) ? a : b), "gk_max($a, $b)"},

@@ -33,6 +33,8 @@ struct Pointwise {
   Meaning<Wide> whole;
   /// Set if shape arithmetic uses it.
   Size (*on_sizes)(Symbols&, std::span<const Size>) = nullptr;
+  /// Whether kernels may be off by a few units in the last place.
+  bool is_approximate = false;
 };
 
 namespace op {

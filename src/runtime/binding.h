@@ -9,8 +9,11 @@
 
 namespace graft {
 
-struct Binding {
+struct Binding : std::enable_shared_from_this<Binding> {
   Binding(std::shared_ptr<const Program> program, Ints symbols);
+
+  /// It lacks its stream and all its memory.
+  graft_launch launch_of(size_t step) const;
 
   struct StepSizes {
     int64_t amount = 0;  ///< Tasks to launch, or bytes to copy. With none, the step is skipped.

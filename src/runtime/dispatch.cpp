@@ -1,5 +1,6 @@
 #include "runtime/dispatch.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/error.h"
@@ -16,18 +17,37 @@ Dispatch::Dispatch(Device& device) : device_(device), has_streams_(device.driver
 Dispatch::~Dispatch() {
   if (!has_streams_) return;
   try {
+    // They may read the caller's memory.
+    if (const auto& uploads = streams_[stream_for(Lane::upload)];
+        is_interrupted_ && uploads && device_.staging() == Space::host)
+      uploads->record().wait();
     record_ends();
   } catch (const Error&) {
     // The device has been halted, and an earlier failure is on its way to the caller.
   }
   if (!flight_.needs.empty()) {
-    device_.keep(std::move(flight_));
-    device_.settle(0);
+    device_.keep(std::move(flight_), is_interrupted_ ? SIZE_MAX : 0);
   }
   device_.return_streams(std::move(streams_));
 }
 
+Lane Dispatch::stream_for(Lane lane) const {
+  constexpr std::array by_rank = {Lane::compute, Lane::upload, Lane::collective, Lane::download};
+  const size_t rank = std::ranges::find(by_rank, lane) - by_rank.begin();
+  return by_rank[std::min(rank, device_.driver()->most_streams - 1)];
+}
+
+void Dispatch::await(const Fence& fence) {
+  try {
+    fence.wait(meanwhile);
+  } catch (...) {
+    is_interrupted_ = device_.driver()->is_usable();
+    throw;
+  }
+}
+
 Stream& Dispatch::open(Lane lane) {
+  lane = stream_for(lane);
   if (!streams_[lane]) streams_[lane] = std::make_unique<Stream>(*device_.driver());
   busy_[lane] = true;
   return *streams_[lane];
@@ -46,7 +66,7 @@ void Dispatch::wait(Lane lane, const Fence& fence) {
         Job::current().post([held = std::pair(device_.driver(), fence)] { held.second.wait(); });
   } else if (lane == Lane::host) {
     await_collectives();
-    fence.wait();
+    await(fence);
   } else {
     open(lane).wait(fence);
   }
@@ -58,8 +78,8 @@ void Dispatch::wait_for_network(uint64_t point) {
   Job::current().wait(point);
 }
 
-void Dispatch::post(const Exchange& exchange, const void* from, void* to) {
-  posted_ = Job::current().post([=] { Job::current().carry_out(exchange, from, to); });
+void Dispatch::post(std::function<void()> collective) {
+  posted_ = Job::current().post(std::move(collective));
 }
 
 void Dispatch::start(Lane lane, const Exchange& exchange, graft_buffer from, graft_buffer to) {
@@ -93,7 +113,8 @@ void Dispatch::drain() {
   await_collectives();
   wait_for_network(posted_);
   record_ends();
-  for (const Fence& end : flight_.ends) end.wait();
+  for (const Fence& end : flight_.ends) await(end);
+  flight_.ends.clear();
 }
 
 void Dispatch::finish() {

@@ -22,7 +22,7 @@ class Dispatch {
   uint64_t posted() const { return posted_; }
   void wait_for_network(uint64_t point);
   /// Starts a collective there, or by the device's own means.
-  void post(const Exchange& exchange, const void* from, void* to);
+  void post(std::function<void()> collective);
   void start(Lane lane, const Exchange& exchange, graft_buffer from, graft_buffer to);
   /// For a run that other ranks count on, and that cannot go on.
   void give_up(const std::string& reason);
@@ -35,7 +35,12 @@ class Dispatch {
   /// Leaves the work to end by itself.
   void leave();
 
+  /// Is called often while the host waits for a stream. If it throws, only uploads are waited for.
+  std::function<void()> meanwhile;
+
  private:
+  Lane stream_for(Lane lane) const;
+  void await(const Fence& fence);
   Stream& open(Lane lane);
   void record_ends();
   /// The job watches over this wait, which the device could not end if a rank were gone.
@@ -46,6 +51,7 @@ class Dispatch {
   Streams streams_;
   ByLane<bool> busy_{};
   Flight flight_;
+  bool is_interrupted_ = false;
   uint64_t posted_ = 0;
   std::vector<std::pair<Exchange, Fence>> started_;  ///< On the device, and maybe not ended.
 };

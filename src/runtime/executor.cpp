@@ -1,17 +1,35 @@
 #include "runtime/executor.h"
 
 #include <algorithm>
-#include <chrono>
 #include <cstring>
 
 #include "base/error.h"
+#include "cluster/job.h"
+#include "compile/placer.h"
 #include "device/resident.h"
 #include "ops/collective.h"
 #include "ops/gather.h"
 #include "runtime/dispatch.h"
+#include "runtime/supervisor.h"
 
 namespace graft {
 namespace {
+
+void check_status(const Step& step, const void* statuses) {
+  Status status{};
+  std::memcpy(&status, static_cast<const char*>(statuses) + step.status_offset, sizeof status);
+  if (status.site == 0) return;
+  const std::vector<const Node*>& picking = step.recipe.checked;
+  const bool is_known = status.site > 0 && status.site <= std::ssize(picking);
+  throw out_of_range(status.index, status.size)
+      .at((is_known ? picking[status.site - 1] : step.region.anchor)->label());
+}
+
+/// Streams have a timeout of their own. Collectives and witnesses need the caller's thread.
+bool needs_supervisor(const Program& program, const RunMode& mode) {
+  return mode.watch != nullptr && mode.watch->timeout && !program.device->driver()->has_streams() &&
+         !program.has_collectives && !mode.witness;
+}
 
 class Run {
  public:
@@ -26,6 +44,12 @@ class Run {
         outputs_(program_.departures.size()),
         dispatch_(device_) {
     dispatch_.hold(binding.program);
+    if (mode.tracks) recorder_ = std::make_unique<Recorder>(mode.tracks, program_);
+    if (device_.driver()->has_streams() && (recorder_ || can_be_stopped()))
+      dispatch_.meanwhile = [this] {
+        if (recorder_) recorder_->sweep();
+        if (can_be_stopped() && !has_committed_) mode_.watch->listen();
+      };
     for (const auto& [piece, bytes] : binding.memory.piece_bytes)
       dispatch_.hold(
           (arenas_[piece] = device_.memory(piece.first).take(bytes, Allocator::Use::run)).owner);
@@ -41,13 +65,14 @@ class Run {
   }
 
   Outcome run() {
-    program_.has_collectives ? keep_in_step() : take_steps(0, program_.commitment);
+    program_.has_collectives ? keep_in_step() : go(0, program_.commitment);
     if (mode_.may_commit || program_.commitment < program_.steps.size()) {
-      dispatch_.drain();
+      drain();
       check_statuses();
       if (mode_.may_commit && !mode_.may_commit(outputs_))
         return {std::move(outputs_), std::move(spared_)};
-      take_steps(program_.commitment, program_.steps.size());
+      has_committed_ = true;
+      go(program_.commitment, program_.steps.size());
     }
 
     const Fence computed = results_.empty() ? Fence() : dispatch_.record(Lane::compute);
@@ -56,12 +81,31 @@ class Run {
         outputs_[port] = {program_.graph.outputs[port].value.dtype(), binding_.output_shapes[port],
                           std::make_shared<DeviceElements>(device_.shared_from_this(),
                                                            result(departure.slot), computed)};
+    if (recorder_) drain();
     must_finish_ ? dispatch_.finish() : dispatch_.leave();
     check_statuses();
     return {std::move(outputs_), std::move(spared_)};
   }
 
+  /// If it is, another thread goes on using this run and all that it refers to.
+  bool is_hung() const { return supervisor_ && supervisor_->has_given_up(); }
+
  private:
+  class Showing final : public Scene {
+   public:
+    Showing(Run& run, size_t index) : Scene(run.binding_, index), run_(run) {}
+
+    void carry_out() override {
+      run_.carry_out(index);
+      run_.drain();
+      if (step.status != Step::none) check_status(step, run_.copy_of(step.status).data());
+    }
+    Tensor bytes(size_t position) const override { return run_.copy_of(step.slots[position]); }
+
+   private:
+    Run& run_;
+  };
+
   struct Place {
     void* memory = nullptr;
     uint64_t offset = 0;
@@ -72,19 +116,42 @@ class Run {
     for (const Tensor& input : inputs_) dispatch_.hold(input.owner());
     must_finish_ = true;
     take_steps(0, program_.commitment);
-    dispatch_.drain();
+    drain();
   } catch (const std::exception& error) {
     dispatch_.give_up(error.what());
     throw;
+  }
+
+  bool can_be_stopped() const { return mode_.watch != nullptr && mode_.watch->can_be_stopped(); }
+
+  void go(size_t first, size_t end) {
+    if (!needs_supervisor(program_, mode_)) return take_steps(first, end);
+    supervisor_ = std::make_unique<Supervisor>(program_, *mode_.watch, !has_committed_);
+    supervisor_->see_through([=, this] { take_steps(first, end); });
   }
 
   void take_steps(size_t first, size_t end) {
     for (size_t i = first; i < end; ++i) {
       const Step& step = program_.steps[i];
       for (const size_t awaited : step.waits) wait(step.lane, awaited);
-      if (binding_.steps[i].amount > 0 && !spared_[i]) mode_.timer ? time(i) : carry_out(i);
+      if (binding_.steps[i].amount > 0 && !spared_[i]) take_step(i);
       if (step.is_awaited) mark(i);
     }
+  }
+
+  void take_step(size_t i) {
+    if (supervisor_) return supervisor_->announce(i), carry_out(i);
+    if (mode_.watch != nullptr && !has_committed_) mode_.watch->check();
+    if (!mode_.witness) return carry_out(i);
+    drain();
+    Showing scene(*this, i);
+    mode_.witness(scene);
+  }
+
+  void drain() {
+    if (recorder_) recorder_->follow(program_.steps.size());
+    dispatch_.drain();
+    if (recorder_) recorder_->sweep();
   }
 
   void mark(size_t step) {
@@ -95,6 +162,7 @@ class Run {
 
   /// A stream cannot wait for the network, so the host does that for it.
   void wait(Lane lane, size_t step) {
+    if (recorder_ && lane == Lane::host) recorder_->follow(step + 1);
     program_.steps[step].lane == Lane::network ? dispatch_.wait_for_network(posts_.at(step))
                                                : dispatch_.wait(lane, fences_.at(step));
   }
@@ -203,25 +271,35 @@ class Run {
                               : device.address(places_[slot].memory, places_[slot].offset + offset);
   }
 
-  void carry_out(size_t i) {
-    const Step& step = program_.steps[i];
-    if (mode_.observer && i < program_.commitment) mode_.observer(i);
-    if (step.provider == nullptr) return copy(step, binding_.steps[i].amount);
-    try {
-      step.is_collective() ? exchange(step) : launch(step, binding_.steps[i]);
-    } catch (const Error& error) {
-      throw error.at(step.region.anchor->label());
+  Tensor copy_of(int slot) const {
+    const Tensor bytes(DType::u8, {binding_.slot_bytes[slot]});
+    if (program_.slots[slot].space == Space::device) {
+      device_.download(nullptr, bytes.data(), address(device_, slot), bytes.bytes());
+    } else if (bytes.count() > 0) {
+      std::memcpy(bytes.data(), host(slot), bytes.bytes());
     }
+    return bytes;
   }
 
-  void time(size_t i) {
-    const auto start = std::chrono::steady_clock::now();
-    carry_out(i);
-    if (program_.steps[i].lane != Lane::host) {
-      mark(i);
-      wait(Lane::host, i);
+  void carry_out(size_t i) {
+    const Step& step = program_.steps[i];
+    const auto start = recorder_ ? Recorder::Time::now() : Recorder::Time::time_point();
+    try {
+      step.provider == nullptr ? copy(step, binding_.steps[i].amount)
+      : step.is_collective()   ? exchange(i)
+                               : launch(i);
+    } catch (const Error& error) {
+      if (step.provider == nullptr) throw;
+      throw error.at(step.region.anchor->label());
     }
-    mode_.timer(i, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+    if (step.lane == Lane::network) return;
+    if (step.lane == Lane::host || !device_.driver()->has_streams()) {
+      if (recorder_) recorder_->note(i, start);
+    } else if (recorder_ || device_.driver()->timeout) {
+      const Fence end = dispatch_.record(step.lane);
+      if (device_.driver()->timeout) end.mark_as_end_of(step.title());
+      if (recorder_) recorder_->expect(i, start, end), recorder_->sweep();
+    }
   }
 
   void copy(const Step& step, int64_t bytes) {
@@ -236,15 +314,20 @@ class Run {
     }
   }
 
-  void exchange(const Step& step) {
+  void exchange(size_t i) {
+    const Step& step = program_.steps[i];
     const Exchange work = exchange_of(*step.region.anchor, binding_.symbols);
     const int from = step.slots[0], to = step.slots[1];
-    step.lane == Lane::network
-        ? dispatch_.post(work, host(from), host(to))
-        : dispatch_.start(step.lane, work, address(device_, from), address(device_, to));
+    if (step.lane != Lane::network)
+      return dispatch_.start(step.lane, work, address(device_, from), address(device_, to));
+    const auto send = [work, from = host(from), to = host(to)] {
+      Job::current().carry_out(work, from, to);
+    };
+    dispatch_.post(recorder_ ? recorder_->noting(i, send) : send);
   }
 
-  void launch(const Step& step, const Binding::StepSizes& sizes) {
+  void launch(size_t i) {
+    const Step& step = program_.steps[i];
     const Device& device = step.provider->device;
     const size_t inputs = step.region.inputs.size();
     const bool allocates = step.provider->has(GRAFT_ALLOCATES_OUTPUTS);
@@ -255,21 +338,13 @@ class Run {
           address(device, allocates && buffers_.size() >= inputs ? Step::none : slot));
     if (step.status != Step::none) checked_.push_back(&step);
     must_finish_ |= step.status != Step::none;
-    step.kernel->launch(
-        step.region,
-        {.size = sizeof(graft_launch),
-         .stream = dispatch_.stream(step.lane),
-         .buffer_count = buffers_.size(),
-         .buffers = buffers_.data(),
-         .region = sizes.view ? &sizes.view->view : nullptr,
-         .symbol_count = binding_.symbols.size(),
-         .symbols = binding_.symbols.data(),
-         .tasks = sizes.amount,
-         .scratch = address(device, sizes.scratch_bytes > 0 ? step.scratch : Step::none),
-         .scratch_bytes = static_cast<uint64_t>(sizes.scratch_bytes),
-         .status = address(device, step.status, step.status_offset),
-         .allocated = allocated.data(),
-         .in_place = step.region.in_place.size()});
+    graft_launch how = binding_.launch_of(i);
+    how.stream = dispatch_.stream(step.lane);
+    how.buffers = buffers_.data();
+    how.scratch = address(device, how.scratch_bytes > 0 ? step.scratch : Step::none);
+    how.status = address(device, step.status, step.status_offset);
+    how.allocated = allocated.data();
+    step.kernel->launch(step.region, how);
     if (allocates) adopt(std::span(step.slots).subspan(inputs), allocated);
   }
 
@@ -286,16 +361,9 @@ class Run {
   }
 
   void check_statuses() const {
-    for (const Step* step : checked_) {
-      const int slot = step->lane == Lane::host ? program_.host_statuses : program_.device_statuses;
-      Status status{};
-      std::memcpy(&status, host(slot) + step->status_offset, sizeof status);
-      if (status.site == 0) continue;
-      const std::vector<const Node*>& picking = step->recipe.checked;
-      const bool is_known = status.site > 0 && status.site <= std::ssize(picking);
-      throw out_of_range(status.index, status.size)
-          .at((is_known ? picking[status.site - 1] : step->region.anchor)->label());
-    }
+    for (const Step* step : checked_)
+      check_status(*step, host(step->lane == Lane::host ? program_.host_statuses
+                                                        : program_.device_statuses));
   }
 
   const Binding& binding_;
@@ -312,14 +380,31 @@ class Run {
   std::vector<graft_buffer> buffers_;
   std::vector<const Step*> checked_;
   std::vector<Tensor> outputs_;
-  bool must_finish_ = false;
+  bool must_finish_ = false, has_committed_ = false;
+  std::unique_ptr<Recorder> recorder_;
+  std::unique_ptr<Supervisor> supervisor_;
   Dispatch dispatch_;
 };
 
 }  // namespace
 
 Outcome execute(const Binding& binding, std::span<const Tensor> inputs, const RunMode& mode) {
-  return Run(binding, inputs, mode).run();
+  if (!needs_supervisor(*binding.program, mode)) return Run(binding, inputs, mode).run();
+
+  std::vector<Tensor> owned(inputs.begin(), inputs.end());
+  for (Tensor& input : owned)
+    if (!input.owner() && input.count() > 0) input = cloned(input);
+  auto run = std::make_unique<Run>(binding, owned, mode);
+  try {
+    return run->run();
+  } catch (...) {
+    if (!run->is_hung()) throw;
+    Devices devices = {binding.program->device->shared_from_this()};
+    for (const Step& step : binding.program->steps)
+      if (step.provider != nullptr) devices.push_back(step.provider->device.shared_from_this());
+    std::ignore = new std::tuple(std::move(run), binding.shared_from_this(), owned, devices);
+    throw;
+  }
 }
 
 }  // namespace graft

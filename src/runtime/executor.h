@@ -4,19 +4,21 @@
 #include <functional>
 #include <span>
 
-#include "runtime/binding.h"
+#include "runtime/recorder.h"
 #include "runtime/recycler.h"
+#include "runtime/scene.h"
+#include "runtime/watch.h"
 
 namespace graft {
 
 struct RunMode {
   /// By port: whether an output may stay on the device. The call may return before it is ready.
   std::vector<bool> staying;
-  /// Is called before each step that has work to do, until inputs may be overwritten.
-  std::function<void(size_t step)> observer;
-  /// If it is set, each step has ended before the next is started, and this is told how long it
-  /// took.
-  std::function<void(size_t step, double seconds)> timer;
+  /// Is checked before each step that has work to do, until inputs may be overwritten.
+  Watch* watch = nullptr;
+  /// If it is set, each step has ended before the next is started.
+  Witness witness;
+  std::shared_ptr<const Tracks> tracks;  ///< For a profile.
   /// Is shown the outputs that overwrite no input, while the inputs are still as they were. Unless
   /// it agrees, the run ends there, and the other outputs mean nothing.
   std::function<bool(const std::vector<Tensor>& outputs)> may_commit;

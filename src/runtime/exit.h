@@ -21,6 +21,7 @@ struct Exit {
     std::vector<Source> elements;
   };
 
+  Exit() = default;
   /// Gives `graph` the outputs that are needed after `pause`. `inputs` has the slot of each input.
   Exit(Graph& graph, const std::vector<size_t>& inputs, const Pause& pause);
 

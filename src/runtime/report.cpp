@@ -134,11 +134,11 @@ Json describe_kernel(const Step& step, const Binding& binding) {
   Json ops = Json::array();
   Json names = Json::array();
   Json types = Json::array();
-  std::set<const Origin*> seen;
+  std::set<std::tuple<std::string_view, std::string_view, int64_t>> seen;
   for (const Node* node : step.region.nodes) {
     ops.push_back(node->op->name);
     for (const auto& origin : node->origins)
-      if (seen.insert(origin.get()).second) {
+      if (seen.emplace(origin->name, origin->op, origin->pass).second) {
         names.push_back(origin->name);
         types.push_back(origin->op);
       }

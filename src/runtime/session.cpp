@@ -1,24 +1,23 @@
 // The public API, over the Runner.
 #include "base/error.h"
 #include "device/resident.h"
+#include "device/shared_memory.h"
 #include "graft/graft.h"
+#include "runtime/named_weight.h"
+#include "runtime/open.h"
 #include "runtime/report.h"
-#include "runtime/runner.h"
 
 namespace graft {
 
 std::string_view version() { return GRAFT_VERSION; }
 
-class Session::Engine : public Runner {
- public:
-  using Runner::Runner;
-};
-
 Session::Session(const std::string& path, const Options& options)
-    : engine_(std::make_unique<Engine>(load_model(path), Settings(options))) {}
+    : engine_(open_runner(FileBytes::open(path), path, Settings(options))) {}
 
 Session::Session(std::span<const std::byte> model, const Options& options)
-    : engine_(std::make_unique<Engine>(load_model(model), Settings(options))) {}
+    : engine_(open_runner(
+          FileBytes::copy_of({reinterpret_cast<const char*>(model.data()), model.size()}),
+          std::nullopt, Settings(options))) {}
 
 Session::Session(Session&&) noexcept = default;
 Session& Session::operator=(Session&&) noexcept = default;
@@ -30,6 +29,20 @@ const std::vector<Port>& Session::outputs() const { return engine_->model().outp
 std::vector<Tensor> Session::run(const std::map<std::string, Tensor>& inputs,
                                  const RunOptions& options) const {
   return engine_->run(inputs, options);
+}
+
+std::future<std::vector<Tensor>> Session::run_async(std::map<std::string, Tensor> inputs,
+                                                    RunOptions options) const {
+  return std::async(std::launch::async,
+                    [engine = engine_, inputs = std::move(inputs), options = std::move(options)] {
+                      return engine->run(inputs, options);
+                    });
+}
+
+Tensor Session::weight(const std::string& name) const { return named_weight(*engine_, name); }
+
+Tensor Session::open_shared(const std::string& ticket) const {
+  return graft::open_shared(engine_->device(), ticket);
 }
 
 Tensor Session::to_device(const Tensor& tensor) const {

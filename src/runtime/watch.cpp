@@ -6,11 +6,16 @@ namespace graft {
 
 void Watch::check() {
   const Time::time_point now = Time::now();
-  if (timeout_ && now - start_ > std::chrono::duration<double>(*timeout_))
-    throw failure("the run did not end within the timeout of {} s", *timeout_);
-  if (!poll_ || now - polled_ < std::chrono::milliseconds(100)) return;
+  if (timeout && now - start_ > std::chrono::duration<double>(*timeout))
+    throw failure("the run did not end within the timeout of {} s", *timeout);
+  listen(now);
+}
+
+void Watch::listen(Time::time_point now) {
+  if (options_.stop.stop_requested()) throw failure("the run was cancelled");
+  if (!options_.poll || now - polled_ < std::chrono::milliseconds(100)) return;
   polled_ = now;
-  poll_();
+  options_.poll();
 }
 
 }  // namespace graft

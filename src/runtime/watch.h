@@ -2,35 +2,40 @@
 #pragma once
 
 #include <chrono>
-#include <functional>
 #include <optional>
+
+#include "graft/graft.h"
 
 namespace graft {
 
 class Watch {
  public:
-  /// `poll` is that of `RunOptions`.
-  Watch(std::optional<double> timeout, const std::function<void()>& poll)
-      : timeout_(timeout), poll_(poll) {}
+  Watch(std::optional<double> timeout, const RunOptions& options)
+      : timeout(timeout), options_(options) {}
 
-  bool is_needed() const { return timeout_ || poll_; }
+  bool can_be_stopped() const { return options_.poll || options_.stop.stop_possible(); }
+  bool is_needed() const { return timeout || can_be_stopped(); }
   /// Throws if the run is to end.
   void check();
+  /// The same, but only if the caller wants that.
+  void listen() { listen(Time::now()); }
 
   /// Work that does not count toward the timeout, since it has a limit of its own.
   template <class Work>
-  auto excuse(Work work) {
+  void excuse(Work work) {
     const Time::time_point before = Time::now();
-    auto result = work();
+    work();
     start_ += Time::now() - before;
-    return result;
   }
+
+  const std::optional<double> timeout;
 
  private:
   using Time = std::chrono::steady_clock;
 
-  const std::optional<double> timeout_;
-  const std::function<void()>& poll_;
+  void listen(Time::time_point now);
+
+  const RunOptions& options_;
   Time::time_point start_ = Time::now(), polled_ = start_;
 };
 

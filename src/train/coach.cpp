@@ -35,11 +35,11 @@ Job& join_to_train(const Training& training, const Settings& settings, const Coa
   return job;
 }
 
-std::shared_ptr<Compiler> compiler_for(const Training& training, Settings settings) {
+std::shared_ptr<Workshop> compiler_for(const Training& training, Settings settings) {
   const std::shared_ptr<Device> device = open_device(settings.device, settings);
   if (training.offload && device->space() != Space::host)
     settings.host_ops.emplace_back(optimizer_op);
-  auto compiler = std::make_shared<Compiler>(settings);
+  auto compiler = std::make_shared<Workshop>(settings);
   compiler->recomputation = {training.recompute_at, training.recompute_budget};
   return compiler;
 }
@@ -83,7 +83,7 @@ std::string as_text(const nlohmann::ordered_json& report) {
 
 }  // namespace
 
-Coach::Runners::Runners(const Division& division, const std::shared_ptr<Compiler>& compiler)
+Coach::Runners::Runners(const Division& division, const std::shared_ptr<Workshop>& compiler)
     : updating(step_model(division, true), compiler),
       accumulating(step_model(division, false), compiler),
       predicting(prediction_model(division), compiler),
@@ -91,9 +91,9 @@ Coach::Runners::Runners(const Division& division, const std::shared_ptr<Compiler
       averaging(averaging_model(division), compiler) {}
 
 Coach::Coach(std::unique_ptr<Network> network, const Training& training, Loss loss,
-             const Settings& settings, const Poll& poll)
+             const Settings& settings, const Poll& poll, Job* job)
     : syllabus_(std::move(network), training, std::move(loss)),
-      job_(join_to_train(training, settings, poll)),
+      job_(job != nullptr ? *job : join_to_train(training, settings, poll)),
       compiler_(compiler_for(training, for_this_rank(settings, job_.seat()))),
       scales_loss_(training.loss_scale || computes_in_fp16(*syllabus_.network, settings)),
       division_(syllabus_, agreed_mesh(job_, syllabus_, *compiler_, poll)),
@@ -169,6 +169,9 @@ double Coach::step(const NamedTensors& inputs, const Tensor& labels, const Poll&
         counters_.updates % strategy.local_steps == 0)
       state = runners_->averaging.run_stages(
           state, {.on_device = !syllabus_.training.offload, .poll = poll});
+    holdings_.publish();
+    if (compiler_->settings().debugging.checks_replicas && job_.size() > 1)
+      check_replicas(job_, division_, holdings_.tensors());
     return loss;
   } catch (const Error& error) {
     throw error.at(sformat("step {}", number)).at(network().name);
@@ -199,7 +202,7 @@ std::pair<double, bool> Coach::run_step(Runner& runner, const NamedTensors& inpu
     std::ranges::copy(holdings_.tensors(), std::back_inserter(arguments));
     arguments.insert(arguments.end(), {batch.back(), packed(numbers, syllabus_.real),
                                        tensor_of_integers(DType::u64, {}, {key}), shares, place});
-    if (job_.size() > 1) runner.prepare(arguments);
+    if (job_.size() > 1) runner.prepare(arguments, {.poll = poll});
     return Announcement{samples.count, std::reduce(weights.begin(), weights.end()),
                         mesh().cuts_model() ? checksum_of(batch) : 0, numbers.rates.lr};
   };
@@ -234,8 +237,8 @@ std::pair<double, bool> Coach::run_step(Runner& runner, const NamedTensors& inpu
   };
   try {
     device().driver()->take_saturation();
-    const std::vector<Tensor> outputs =
-        runner.run_stages(std::move(arguments), {.poll = poll}, mode);
+    const std::vector<Tensor> outputs = runner.run_stages(
+        std::move(arguments), {.poll = poll}, mode, TrainingStep{counters_.batches, scales_loss_});
     const auto [loss, objections] = result.value();
     if (objections == 0)
       holdings_.tensors().assign(outputs.begin() + Verdict::count, outputs.end());
@@ -258,7 +261,7 @@ std::vector<Tensor> Coach::run_forward(Runner Runners::*which, const NamedTensor
     std::ranges::copy(holdings_.tensors(), std::back_inserter(arguments));
     if (labels != nullptr) arguments.push_back(checked_labels(*labels));
     // What fails to compile must do so before the ranks agree to go on.
-    if (mesh().is_divided()) runner.prepare(arguments);
+    if (mesh().is_divided()) runner.prepare(arguments, {.poll = poll});
     return checksum;
   };
   // A rank that has all the weights needs no others.
@@ -328,6 +331,30 @@ NamedTensors Coach::parameters(const Poll& poll) const {
   return copies;
 }
 
+size_t Coach::state_of(const std::string& name) const {
+  std::vector<std::string> names;
+  for (const auto* learners : {&syllabus_.parameters, &syllabus_.statistics})
+    for (const Syllabus::Learner& each : *learners) {
+      if (names.emplace_back(syllabus_.weight_of(each).name) != name) continue;
+      if (!has_partition_ && mesh().cuts_model())
+        throw bad_input("nobody holds '{}' yet", name).remedy("take a step first");
+      if (!division_.piece(each.value)) throw bad_input("another rank holds '{}'", name);
+      return each.value;
+    }
+  throw bad_input("no weight '{}' is trained", name).remedy(suggest(name, names));
+}
+
+Tensor Coach::weight(const std::string& name) {
+  const std::lock_guard lock(mutex_);
+  const size_t state = state_of(name);
+  return holdings_.tensors()[state];
+}
+
+std::string Coach::share_weight(const std::string& name, bool remote) {
+  const std::lock_guard lock(mutex_);
+  return holdings_.share(state_of(name), remote ? GRAFT_REACH_REMOTE : GRAFT_REACH_PROCESS);
+}
+
 void Coach::export_onnx(const std::optional<std::string>& path, const Poll& poll) const {
   const std::lock_guard lock(mutex_);
   std::vector<Tensor> all = weights(poll);
@@ -361,6 +388,7 @@ std::string Coach::load(const std::string& folder, const Poll& poll) {
   if (!scales_loss_) counters_.loss_scale = 1;
   if (has_partition_ || !mesh().cuts_model())
     holdings_.tensors();  // Its files are then no longer needed.
+  holdings_.publish();
   return checkpoint.position;
 }
 

@@ -14,11 +14,13 @@ class Coach {
  public:
   using Poll = std::function<void()>;
 
+  /// Unless it is given a job, it joins the launcher's.
   Coach(std::unique_ptr<Network> network, const Training& training, Loss loss,
-        const Settings& settings, const Poll& poll = {});
+        const Settings& settings, const Poll& poll = {}, Job* job = nullptr);
 
   const Network& network() const { return *syllabus_.network; }
   Device& device() const { return compiler_->device(); }
+  Workshop& workshop() const { return *compiler_; }
   Job& job() const { return job_; }
   const Mesh& mesh() const { return division_.mesh; }
   Patience patience(const Poll& poll = {}) const { return {compiler_->settings().timeout, poll}; }
@@ -33,6 +35,8 @@ class Coach {
   /// In place of one of those three, for a batch that a shell has refused. It throws on every rank.
   void decline(bool is_step, const std::string& reason, const Poll& poll);
   NamedTensors parameters(const Poll& poll = {}) const;
+  Tensor weight(const std::string& name);
+  std::string share_weight(const std::string& name, bool remote);
 
   void save(const std::string& folder, const std::string& position, const Poll& poll = {}) const;
   std::string load(const std::string& folder, const Poll& poll = {});
@@ -48,7 +52,7 @@ class Coach {
 
  private:
   struct Runners {
-    Runners(const Division& division, const std::shared_ptr<Compiler>& compiler);
+    Runners(const Division& division, const std::shared_ptr<Workshop>& compiler);
 
     Runner updating, accumulating, predicting, evaluating, averaging;
     const Runner* last = &updating;
@@ -62,13 +66,15 @@ class Coach {
                                    const Poll& poll);
   std::vector<Tensor> run_forward(Runner Runners::*runner, const NamedTensors& inputs,
                                   const Tensor* labels, const Poll& poll);
+  /// Its position in the state, which this rank must hold a part of.
+  size_t state_of(const std::string& name) const;
   void remember(const NamedTensors& inputs);
   /// On the host, for each of the network's weights. They may share the state's memory.
   std::vector<Tensor> weights(const Poll& poll) const;
 
   const Syllabus syllabus_;
   Job& job_;
-  const std::shared_ptr<Compiler> compiler_;
+  const std::shared_ptr<Workshop> compiler_;
   const bool scales_loss_;
   Division division_;
 

@@ -98,6 +98,29 @@ Tensor Holdings::whole(size_t state) const {
   return result;
 }
 
+std::string Holdings::share(size_t state, graft_reach reach) {
+  if (const auto found = shared_.find(state); found != shared_.end()) {
+    if (found->second.first < reach)
+      throw bad_input("it is shared already, and not for remote access")
+          .remedy("ask for that first");
+    return found->second.second.ticket;
+  }
+  const Tensor& own = tensors()[state];
+  const SharedTensor fresh = allocate_shared(device_, own.dtype(), own.shape(), reach);
+  shared_[state] = {reach, fresh};
+  publish();
+  return fresh.ticket;
+}
+
+void Holdings::publish() {
+  for (const auto& [state, shared] : shared_) {
+    const Tensor& memory = shared.second.tensor;
+    overwrite(memory, tensors()[state]);
+    // Kernels then update it where it lies, if they can.
+    if (!division_.syllabus.training.offload) tensors()[state] = memory;
+  }
+}
+
 void Holdings::add_to(Checkpoint& checkpoint) const {
   const Syllabus& syllabus = division_.syllabus;
   const Mesh& mesh = division_.mesh;

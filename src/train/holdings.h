@@ -1,7 +1,7 @@
 // The tensors that one rank keeps from step to step.
 #pragma once
 
-#include "device/device.h"
+#include "device/shared_memory.h"
 #include "train/checkpoint.h"
 #include "train/parallel/division.h"
 
@@ -18,6 +18,11 @@ class Holdings {
   /// On the host, where it may share their memory. If the state is divided, every rank must ask.
   Tensor whole(size_t state) const;
 
+  /// Gives a ticket for memory that follows the tensor, whenever it is published.
+  std::string share(size_t state, graft_reach reach);
+  /// For when the tensors have changed.
+  void publish();
+
   /// Adds what this rank is to save.
   void add_to(Checkpoint& checkpoint) const;
   /// Throws if it is not of this syllabus.
@@ -31,6 +36,7 @@ class Holdings {
   Job& job_;
   Device& device_;
   std::vector<Tensor> tensors_;
+  std::map<size_t, std::pair<graft_reach, SharedTensor>> shared_;  ///< By state.
   std::optional<Checkpoint> loaded_;  ///< That they are yet to be made from.
 };
 

@@ -65,7 +65,7 @@ class Looping : public Traced {
     const size_t hash = std::hash<std::string>()(bytes);
     const auto known = std::ranges::find(exported_, hash, &Exported::first);
     if (known != exported_.end()) return known - exported_.begin() + 1;
-    exported_.emplace_back(hash, load_model(std::as_bytes(std::span(bytes))));
+    exported_.emplace_back(hash, load_model(FileBytes::copy_of(bytes), std::nullopt));
     return exported_.size();
   }
 

@@ -33,6 +33,11 @@ double Trainer::evaluate(const Tensors& inputs, const Tensor& labels) {
 }
 Trainer::Tensors Trainer::parameters() const { return engine_->parameters(); }
 
+Tensor Trainer::weight(const std::string& name) { return engine_->weight(name); }
+std::string Trainer::share_weight(const std::string& name, bool remote) {
+  return engine_->share_weight(name, remote);
+}
+
 void Trainer::save(const std::string& folder, const std::string& position) const {
   engine_->save(folder, position);
 }

@@ -76,7 +76,7 @@ class Sweep {
     for (size_t i = 0; i < results.size(); ++i) give(results[i], seeds[i], is_gated);
     for (auto entry = nodes_.rbegin(); entry != nodes_.rend(); ++entry) {
       const Node& node = *entry->second;
-      const Origins origins = std::exchange(node.graph->origins, node.origins);
+      const Origins origins = std::exchange(node.graph->origins, as_gradients(node.origins));
       try {
         visit(node);
       } catch (const Error& error) {
@@ -96,6 +96,18 @@ class Sweep {
     bool is_target = false;
     bool is_gated = false;  ///< Whether a `select` may have put zeros in its gradient.
   };
+
+  Origins as_gradients(Origins origins) {
+    for (auto& origin : origins) {
+      auto& twin = twins_[origin];
+      if (origin->is_gradient) continue;
+      if (!twin)
+        twin = std::make_shared<const Origin>(
+            Origin{origin->op, origin->name, origin->keeps_types, origin->pass, true});
+      origin = twin;
+    }
+    return origins;
+  }
 
   bool varies(Value x) const { return states_.contains(x.id()); }
 
@@ -147,6 +159,7 @@ class Sweep {
   }
 
   const bool is_outermost_;
+  std::map<Origins::value_type, Origins::value_type> twins_;
   std::map<int, const Node*> nodes_;
   std::map<int, State> states_;  ///< By id, for the values that vary with the targets.
 };

@@ -122,6 +122,8 @@ Folded fold_shared(const Values& values) {
 
 void fold(Value value, const Tensor& result, const Folded& shared) {
   Layout layout = value.type().layout;
+  if (const Tensor* packed = constant_of(value); packed != nullptr && !layout.is_plain())
+    return Layout().pack(*packed, result);
   for (; value->is(op::copy) || value->is(Transpose::op); value = value->operands[0])
     if (value->is(Transpose::op)) layout = before_transpose(layout, value->as<Transpose>().order);
   if (result.count() == 0) return;

@@ -31,7 +31,8 @@ std::vector<Tensor> ingredients(const Values& values);
 /// Computes what constant expressions have in common, which each would otherwise compute again.
 Folded fold_shared(const Values& values);
 /// Computes a constant expression of primitives into `result`, which has its stored shape. The
-/// pages of a file that this reads are given back.
+/// pages of a file that this reads are given back. A constant with a layout, as a compiled model
+/// has them, is in that layout already.
 void fold(Value value, const Tensor& result, const Folded& shared = {});
 
 }  // namespace graft

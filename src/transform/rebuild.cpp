@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/alarm.h"
 #include "base/error.h"
 #include "ops/apply.h"
 
@@ -15,6 +16,7 @@ Graph Rebuild::run(const std::function<Values(const Node&)>& translate,
   for (const Node& node : old_.nodes()) {
     // Inputs are matched to tensors by position, so an unused one stays.
     if (!is_used(node, uses_) && !node.is(leaf::input)) continue;
+    Alarm::check();
     graph_.origins = node.origins;
     try {
       std::ranges::copy(translate(node), values_.begin() + node.id);

@@ -72,7 +72,7 @@ Value apply(const Rule& rule, const Node& node, Rebuild& pass) {
 
 }  // namespace
 
-Graph rewrite(const Graph& graph, const Rules& rules, std::vector<std::string_view>* fired) {
+Graph rewrite(const Graph& graph, const Rules& rules, const FiringHook& fired) {
   Graph current;
   bool changed = true;
   for (int round = 0; changed; ++round) {
@@ -82,7 +82,7 @@ Graph rewrite(const Graph& graph, const Rules& rules, std::vector<std::string_vi
       if (node.is(Op::Kind::collective)) return pass.copy(node);
       for (const Rule& rule : rules)
         if (const Value result = round < most_rounds ? apply(rule, node, pass) : Value()) {
-          if (fired != nullptr) fired->push_back(rule.name);
+          if (fired) fired({rule.name, node, result, pass});
           changed = true;
           return {result};
         }

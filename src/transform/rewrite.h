@@ -22,9 +22,17 @@ struct Rule {
 
 using Rules = std::vector<Rule>;
 
-/// Applies the rules until none fires. `fired` gets the name of each firing, in order.
-Graph rewrite(const Graph& graph, const Rules& rules,
-              std::vector<std::string_view>* fired = nullptr);
+/// One replacement, while the pass that makes it is under way.
+struct Firing {
+  std::string_view rule;
+  Value old, fresh;
+  const Rebuild& pass;
+};
+
+using FiringHook = std::function<void(const Firing&)>;
+
+/// Applies the rules until none fires.
+Graph rewrite(const Graph& graph, const Rules& rules, const FiringHook& fired = {});
 
 /// Spelled-out patterns become composites, which a device may take whole.
 const Rules& raising_rules();

@@ -177,7 +177,7 @@ TEST_P(VectorKernels, WithoutWinogradAnOutlierSpoilsNothing) {
   const Tensors inputs = seeded_inputs(graph, {}, 1);
   static_cast<float*>(inputs[0].data())[24 + 1] = 1e9F;
   Settings direct = target();
-  direct.winograd = false;
+  direct.switches = {{"winograd", "off"}};
   const auto beside = [&](const Settings& how) {
     return elements<double>(Compiled(graph, how).run(inputs)[0])[3];
   };

@@ -32,7 +32,8 @@ TEST(Rewrites, FireAndKeepTheResults) {
     const Graph graph = graph_of(example);
     SCOPED_TRACE(to_text(graph));
     std::vector<std::string_view> fired;
-    const Graph rewritten = rewrite(graph, all_rules(), &fired);
+    const Graph rewritten =
+        rewrite(graph, all_rules(), [&](const Firing& firing) { fired.push_back(firing.rule); });
     verify(rewritten);
     EXPECT_EQ(fired.empty() ? "" : fired.front(), example.rule);
     EXPECT_TRUE(agree(Compiled(rewritten, reference).run({input}),
@@ -43,7 +44,8 @@ TEST(Rewrites, FireAndKeepTheResults) {
 TEST(Rewrites, LeaveNearMissesAlone) {
   for (const Example& example : near_misses()) {
     std::vector<std::string_view> fired;
-    rewrite(graph_of(example), all_rules(), &fired);
+    rewrite(graph_of(example), all_rules(),
+            [&](const Firing& firing) { fired.push_back(firing.rule); });
     EXPECT_EQ(join(fired), "") << to_text(graph_of(example));
   }
 }

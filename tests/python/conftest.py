@@ -3,6 +3,7 @@
 import os
 import subprocess
 
+import numpy as np
 import pytest
 
 import embed
@@ -63,3 +64,24 @@ def installed(tmp_path_factory):
     folder = tmp_path_factory.mktemp("installed")
     subprocess.check_output(["cmake", "--install", ROOT / "build", "--prefix", folder / "first"])
     return (folder / "first").rename(folder / "moved")
+
+
+@pytest.fixture(scope="session")
+def faulty(tmp_path_factory):
+    """A plugin with an option `fault`, at a path that a shell needs quoted."""
+    plugin = tmp_path_factory.mktemp("plugin") / "it's faulty.so"
+    flags = ["-O1", "-shared", "-fPIC", "-pthread", f"-I{ROOT}/include"]
+    subprocess.check_call(["cc", *flags, ROOT / "tests/plugins/faulty.c", "-o", plugin])
+    return plugin
+
+
+@pytest.fixture
+def save(tmp_path):
+    """Writes `model.onnx` in the test's folder, and its inputs as `in.npz`."""
+
+    def write(model, inputs):
+        (tmp_path / "model.onnx").write_bytes(model)
+        np.savez(tmp_path / "in.npz", **inputs)
+        return "model.onnx", "-i", "in.npz"
+
+    return write

@@ -8,10 +8,9 @@ import onnxruntime
 
 import graft
 from engines import read_inputs
-from helpers import GRAFT
+from helpers import EXPORTED, GRAFT
 from language_models import random_tokens
 from small_zoo import assert_matches_onnxruntime
-from test_models import EXPORTED
 
 
 def conformance(device, *arguments, **how):

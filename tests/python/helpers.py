@@ -1,5 +1,6 @@
 """Small models and comparisons for the Python tests."""
 
+import os
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,7 @@ from onnx import numpy_helper, parser
 
 ROOT = Path(__file__).resolve().parents[2]
 GRAFT = ROOT / "build" / "bin" / "graft"
+EXPORTED = ROOT / os.environ.get("GRAFT_TEST_MODELS", "build/models")
 
 ONNX_TYPES = {
     "bool": "bool",
@@ -56,3 +58,13 @@ CLASSIFIER = onnx_bytes(
 def classify(x):
     """What `CLASSIFIER` computes."""
     return np.tanh(x @ _HIDDEN) @ _SCORES
+
+
+def set_all(**options):
+    """As flags. Two underscores stand for a dot."""
+    return [f"--set={name.replace('__', '.')}={value}" for name, value in options.items()]
+
+
+def ascend_files(kind):
+    """Published ones, if they are at hand."""
+    return sorted((ROOT.parent / "shared/data/ascend-config" / kind).glob("*"))

@@ -15,7 +15,7 @@ FLEX = "ai.onnx.preview.FlexAttention"
 
 def translated_ops():
     tables = [
-        source.read_text().partition("Translator table[]")[2]
+        source.read_text().partition("Translator table[]")[2].partition("\n};")[0]
         for source in (ROOT / "src/import/onnx/ops").glob("*.cpp")
     ]
     return sorted(op for table in tables for op in re.findall(r'^    \{"([\w.]+)",', table, re.M))

@@ -15,14 +15,13 @@ import scaling
 from accuracy import AsQuantised, Exact, Rounded
 from cases import STAMP, Case, find_cases, in_bf16, standard_cases
 from engines import OPENERS, relative_error
-from helpers import ROOT, normal, onnx_bytes
+from helpers import EXPORTED, ROOT, normal, onnx_bytes
 from job import Job, Startup
 from measure import Settings, measure
 from plot import svg
 from report import markdown
 from results import Result, Timing, load, mean_ratio, save
 from startup import launch_compiled
-from test_models import EXPORTED
 from work import Work, count_work
 from worker import EngineFailed, Worker, is_installed
 

@@ -3,21 +3,10 @@
 import json
 import re
 import shlex
-import subprocess
 
 import pytest
 
-from helpers import ROOT
 from scaffolds import new_plugin
-
-
-@pytest.fixture(scope="module")
-def faulty(tmp_path_factory):
-    """A plugin with an option `fault`, at a path that a shell needs quoted."""
-    plugin = tmp_path_factory.mktemp("plugin") / "it's faulty.so"
-    flags = ["-O1", "-shared", "-fPIC", "-pthread", f"-I{ROOT}/include"]
-    subprocess.check_call(["cc", *flags, ROOT / "tests/plugins/faulty.c", "-o", plugin])
-    return plugin
 
 
 @pytest.fixture

@@ -88,6 +88,23 @@ def test_launches_that_repeat_are_replayed(double, graphs):
     assert (double.calls()["cuGraphLaunch"] > 0) == (graphs == "on")
 
 
+@needs_toolkit
+def test_a_model_is_compiled_without_a_driver(cli, classifier, tmp_path):
+    cli("compile", classifier, "--target=cuda:sm_90", "--set=fallback=error", "-o", "out.graft")
+    assert b"sm_90" in (tmp_path / "out.graft").read_bytes()
+
+
+def test_a_compiled_model_runs_only_on_its_architecture(cli, classifier, double, tmp_path):
+    def run(target, status):
+        cli("compile", classifier, f"--target={target}", "-o", "out.graft", env=double.environment)
+        np.save(tmp_path / "x.npy", normal(3, 4))
+        return cli("run", "out.graft", "-ix.npy", "-oy.npy", status=status, env=double.environment)
+
+    assert "need sm_75" in run("cuda:sm_75", 2).stderr
+    run("cuda:sm_80", 0)
+    assert_close(np.load(tmp_path / "y.npy"), classify(normal(3, 4)))
+
+
 def fallbacks_with(option):
     x = normal(5, 4)
     session = graft.Session(

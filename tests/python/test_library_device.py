@@ -7,10 +7,9 @@ import pytest
 import graft
 from cases import ZOO
 from engines import read_inputs
-from helpers import ROOT
+from helpers import EXPORTED, ROOT
 from scaffolds import new_plugin
 from small_zoo import SMALL_ZOO, assert_matches_onnxruntime, encoder
-from test_models import EXPORTED
 
 KERNELS = ROOT / "examples" / "library_device" / "kernels.c"
 

@@ -1,7 +1,5 @@
 """Whole models match ONNX Runtime, on generated kernels alone."""
 
-import os
-
 import numpy as np
 import onnxruntime
 import pytest
@@ -9,9 +7,7 @@ import pytest
 import graft
 from cases import ZOO
 from engines import read_inputs
-from helpers import ROOT, assert_close
-
-EXPORTED = ROOT / os.environ.get("GRAFT_TEST_MODELS", "build/models")
+from helpers import EXPORTED, assert_close
 
 
 def assert_matches(session, rival, inputs):

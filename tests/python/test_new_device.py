@@ -11,10 +11,9 @@ import pytest
 import graft
 from cases import ZOO
 from engines import read_inputs
-from helpers import CLASSIFIER, GRAFT, ROOT, assert_close, classify, normal, onnx_bytes
+from helpers import CLASSIFIER, EXPORTED, GRAFT, ROOT, assert_close, classify, normal, onnx_bytes
 from scaffolds import build, new_plugin
 from small_zoo import SMALL_ZOO, assert_matches_onnxruntime, encoder
-from test_models import EXPORTED
 
 KINDS = ["generated", "library", "graph"]
 

@@ -70,7 +70,9 @@ def test_a_hung_device_that_cannot_cancel_is_left_alone(tmp_path, cli, write_mod
     model = write_model("g (float[4] x) => (float[4] y) { y = Neg(x) }")
     options = ["provider=library", "simnpu.fault=kernel_hang", "timeout=0.5"]
     result = cli("run", model, "--device", "./shim.so", *(f"--set={o}" for o in options), status=1)
-    assert "is lost: its work did not end within the timeout of 0.5 s" in result.stderr
+    assert (
+        "is lost: the kernel for Neg 'y' did not end within the timeout of 0.5 s" in result.stderr
+    )
 
 
 @pytest.mark.parametrize("content", [b"", b"some text\n" * 100, None])

@@ -9,10 +9,9 @@ import pytest
 
 import graft
 from engines import read_inputs
-from helpers import ROOT, normal
+from helpers import EXPORTED, ROOT, normal
 from onnx_models import floats, model_of
 from simnpu_models import KINDS, RESNET, TRANSFORMER, assert_near, images, sentences, simnpu
-from test_models import EXPORTED
 from test_models import sentences as padded_sentences
 
 HALVES = {"f16": np.float16, "bf16": ml_dtypes.bfloat16, "f32": np.float32}

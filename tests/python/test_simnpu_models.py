@@ -8,7 +8,7 @@ import pytest
 import graft
 from cases import ZOO
 from engines import read_inputs
-from helpers import normal
+from helpers import EXPORTED, normal
 from onnx_models import assert_same, floats, model_of, run_onnxruntime
 from simnpu_models import (
     KINDS,
@@ -22,7 +22,6 @@ from simnpu_models import (
     simnpu,
     weights,
 )
-from test_models import EXPORTED
 from test_onnx_flow import CASES as FLOWS
 from test_onnx_flow import model_from
 from test_onnx_known_faults import FAULTS

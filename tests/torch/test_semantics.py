@@ -343,3 +343,16 @@ def test_more_distributions():
     assert_close(
         torch.stack([waits.mean(), bell.mean(), bell.std()]), torch.tensor([0.5, 1, 2]), 0.03
     )
+
+
+@pytest.mark.parametrize("fault", ["none", "wrong_result"])
+def test_diff_names_a_wrong_backward_kernel(fault):
+    options = {"device": "simnpu", "diff": "cpu", "simnpu.fault": fault, "simnpu.fault_op": "cos"}
+    x = torch.randn(5, 7, requires_grad=True)
+    y = compiled(lambda x: torch.sin(x * 2).sum(), **options)(x)
+    if fault == "none":
+        y.backward()
+        assert_close(x.grad, 2 * torch.cos(2 * x.detach()))
+    else:
+        with pytest.raises(graft.Error, match="its cos is wrong"):
+            y.backward()

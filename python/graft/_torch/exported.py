@@ -4,7 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any, NoReturn, cast
 
 import numpy as np
 import torch
@@ -94,6 +94,14 @@ class ExportedSession(Session):
         self._totals = Counter(dict.fromkeys([*COMPILATIONS, "runs"], 0))
         settings = make_options(config, options)
         self._runner = Runner(program.graph_module, settings, self._totals, weights=weights)
+
+    def weight(self, name: str) -> NoReturn:
+        raise error("only a model's file has named weights", "use the program's state_dict")
+
+    def open_shared(self, ticket: str) -> NoReturn:
+        raise error(
+            "an exported program cannot open shared memory", "use a session of an ONNX file"
+        )
 
     def get_inputs(self) -> list[Port]:
         return list(self._inputs.values())

@@ -171,7 +171,8 @@ Tiling choose_tiling(const Product& p, int64_t width, const Factors& factors,
 
   // A stage and the next one stay in the cache, beside the rows.
   const int64_t step_bytes = width * 4 * bulk(dtype), together = factors.per_element();
-  const int64_t steps = std::clamp<int64_t>(target.cache_bytes / 8 / step_bytes, 64, 512);
+  const int64_t steps =
+      std::clamp<int64_t>(target.cache_bytes / 8 / step_bytes, 64, target.most_steps);
   t.chunk = steps;
   t.chunks = floor_div(p.depth, steps) + 1;
   if (p.depth.is_constant()) {

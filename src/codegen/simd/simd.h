@@ -1,6 +1,7 @@
 // Kernels for cores with vector registers, as C with the GNU vector extensions.
 #pragma once
 
+#include <span>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,9 @@ struct Target {
   int workers = 1;
   int64_t cache_bytes = 1 << 18;
   std::string prelude;
+  /// What tuning varies, beside the cache. None of these changes a layout.
+  int64_t fewer_rows = 0, most_steps = 512;
+  static constexpr int variant_count = 7;
 
   bool multiplies_bytes() const { return defines(prelude, "gk_add_quads"); }
   bool multiplies_i16() const { return defines(prelude, "gk_add_pairs"); }
@@ -27,11 +31,19 @@ std::string refusal(const Node& node, const Target& target);
 
 Terms terms(const Node& node, const Target& target);
 
+struct Tailoring {
+  std::string_view name;
+  /// The node's result from other `operands`, by tailored ops. Null if those would be no faster.
+  Value (*restate)(const Node& node, const Values& operands, bool has_weights,
+                   const Target& target);
+};
+
 bool may_tailor(const Node& node);
-/// The node's result from other `operands`, by tailored ops. Null if those would be no faster.
-/// `known` is of the node's graph.
-Value tailor(const Node& node, const Values& operands, const std::vector<Known>& known,
-             const Target& target, bool allows_winograd);
+/// The first that gives anything is the best.
+std::span<const Tailoring> tailorings();
+
+/// With other tiles. Variant 0 is the target as it is.
+Target varied(Target target, int variant);
 
 Recipe generate(const Region& region, const Target& target);
 /// A kernel's source, after the definitions that every kernel shares.

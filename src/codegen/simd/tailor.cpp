@@ -20,18 +20,26 @@ Value as_winograd(const Node& node, const Values& operands, bool is_constant,
                   : Value();
 }
 
+Value as_integers(const Node& node, const Values& operands, bool is_constant,
+                  const Target& target) {
+  return is_constant ? integer_product(node, operands, target) : Value();
+}
+
+Value as_lean(const Node& node, const Values& operands, bool is_constant,
+              const Target& /*target*/) {
+  return is_constant ? lean_product(node, operands) : Value();
+}
+
 }  // namespace
 
 bool may_tailor(const Node& node) {
   return node.is(Op::Kind::contraction) || is_widening(node) || node.is(ConvTranspose::op);
 }
 
-Value tailor(const Node& node, const Values& operands, const std::vector<Known>& known,
-             const Target& target, bool allows_winograd) {
-  const bool is_constant = known[node.operands[1].id()] != Known::at_run_time;
-  Value restated = is_constant ? integer_product(node, operands, target) : Value();
-  if (!restated && allows_winograd) restated = as_winograd(node, operands, is_constant, target);
-  return restated || !is_constant ? restated : lean_product(node, operands);
+std::span<const Tailoring> tailorings() {
+  static constexpr Tailoring all[] = {
+      {"integer-product", as_integers}, {"winograd", as_winograd}, {"narrow-weights", as_lean}};
+  return all;
 }
 
 }  // namespace graft::simd

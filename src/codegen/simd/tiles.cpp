@@ -42,7 +42,20 @@ int64_t shared_panel_width(const Size& columns, DType dtype, const Target& targe
 
 int64_t tile_rows(int64_t vectors, DType dtype, const Target& target) {
   constexpr int64_t most = 8;  // More would not leave a register for the address of each.
-  return std::clamp<int64_t>((target.registers / bulk(dtype) - vectors - 1) / vectors, 1, most);
+  const int64_t fitting = std::min((target.registers / bulk(dtype) - vectors - 1) / vectors, most);
+  return std::max<int64_t>(fitting - target.fewer_rows, 1);
+}
+
+Target varied(Target target, int variant) {
+  struct Change {
+    int64_t fewer_rows, most_steps, cache_quarters;
+  };
+  constexpr Change changes[Target::variant_count] = {
+      {0, 512, 4}, {0, 2048, 16}, {0, 128, 1}, {1, 512, 4}, {0, 1024, 8}, {0, 256, 2}, {2, 512, 4}};
+  target.fewer_rows = changes[variant].fewer_rows;
+  target.most_steps = changes[variant].most_steps;
+  target.cache_bytes = target.cache_bytes * changes[variant].cache_quarters / 4;
+  return target;
 }
 
 Ints halvings(int64_t height) {

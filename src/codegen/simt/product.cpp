@@ -174,7 +174,7 @@ Tiling tiling_in_lockstep(const Product& p, const Target& target) {
            tiles.constant() >= target.units;
   };
   if (can_grow(4, 2)) t.vectors = 2;
-  if (can_grow(8, 2)) t.rows = 8;
+  if (can_grow(8, 2)) t.rows = target.most_rows;
   t.items = t.down * t.across, t.stage = 16;
   return t;
 }
@@ -183,6 +183,7 @@ Tiling tiling_in_lockstep(const Product& p, const Target& target) {
 Tiling tiling_in_turns(const Product& p, const Target& target) {
   Tiling t{.vectors = covering(ceil_div(p.columns, target.run), 2), .items = 1, .stage = 128};
   t.rows = std::clamp<int64_t>((target.registers - t.vectors - 1) / t.vectors, 1, 6);
+  t.rows = std::min(t.rows, target.most_rows);
   if (p.rows.is_constant()) t.rows = std::clamp<int64_t>(p.rows.constant(), 1, t.rows);
   t.down = covering(ceil_div(p.rows, t.rows), 32);
   t.across = covering(ceil_div(p.columns, t.vectors * target.run), 8);
@@ -191,7 +192,7 @@ Tiling tiling_in_turns(const Product& p, const Target& target) {
 
 Tiling choose_tiling(const Product& p, const Target& target) {
   Tiling t = target.partners() > 1 ? tiling_in_lockstep(p, target) : tiling_in_turns(p, target);
-  t.stage = std::max<int64_t>(covering(p.depth, t.stage), target.run);
+  t.stage = std::max<int64_t>(covering(p.depth, t.stage * target.stage_quarters / 4), target.run);
   for (;;) {
     t.height = t.down * t.rows, t.width = t.across * t.vectors * target.run;
     if (4 * t.stage * (t.height + target.run + t.width) <= target.local_bytes) return t;

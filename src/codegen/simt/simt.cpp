@@ -30,6 +30,13 @@ Terms terms(const Node& node, const Target& target) {
   return anchor_for(node)->terms(node, target);
 }
 
+Target varied(Target target, int variant) {
+  constexpr std::pair<int64_t, int64_t> changes[Target::variant_count] = {
+      {4, 8}, {8, 8}, {2, 8}, {4, 4}, {8, 4}};
+  std::tie(target.stage_quarters, target.most_rows) = changes[variant];
+  return target;
+}
+
 Recipe generate(const Region& region, const Target& target) {
   return anchor_for(*region.anchor)->generate(region, target);
 }

@@ -24,6 +24,9 @@ struct Target {
   bool in_lockstep = true;
   int64_t local_bytes = least_local_bytes;
   std::string prelude;
+  /// What tuning varies: a tile's depth, in quarters of the usual, and the most rows of a part.
+  int64_t stage_quarters = 4, most_rows = 8;
+  static constexpr int variant_count = 5;
 
   /// The most items in a group that do not depend on each other, a power of two.
   int64_t items() const { return std::bit_floor(static_cast<unsigned>(std::min(most_items, 256))); }
@@ -41,6 +44,8 @@ struct Target {
 /// Why there is no kernel for this node; empty if there is one.
 std::string refusal(const Node& node, const Target& target);
 Terms terms(const Node& node, const Target& target);
+/// With other tiles. Variant 0 is the target as it is.
+Target varied(Target target, int variant);
 Recipe generate(const Region& region, const Target& target);
 /// A kernel's source, after the definitions that every kernel shares.
 std::string with_prelude(const std::string& source, const Target& target);

@@ -96,13 +96,14 @@ Values Call::once(const std::function<Values()>& compute) {
   return scope_.kept[onces_++];
 }
 
+Datum draw_entropy(const Ints& /*attributes*/, Data /*arguments*/) {  // NOLINT
+  Tensor bits(DType::u64, {});
+  if (getentropy(bits.data(), bits.bytes()) != 0) throw failure("the system has no random bits");
+  return bits;
+}
+
 Value Call::entropy() {
-  const auto draw = [](const Ints& /*attributes*/, Data /*arguments*/) -> Datum {  // NOLINT
-    Tensor bits(DType::u64, {});
-    if (getentropy(bits.data(), bits.bytes()) != 0) throw failure("the system has no random bits");
-    return bits;
-  };
-  return once([&]() -> Values { throw NotYetKnown{.call = HostCall{draw}}; })[0];
+  return once([&]() -> Values { throw NotYetKnown{.call = HostCall{draw_entropy}}; })[0];
 }
 
 Item Call::on_host(decltype(HostCall::function) function, Ints attributes, Items arguments) {

@@ -76,4 +76,7 @@ class Call : public Attributes {
   size_t onces_ = 0;
 };
 
+/// The host's part of `Call::entropy`.
+Datum draw_entropy(const Ints& attributes, Data arguments);
+
 }  // namespace graft::onnx

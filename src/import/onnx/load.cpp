@@ -129,6 +129,13 @@ OnnxModel::OnnxModel(ModelProto proto, std::shared_ptr<const FileBytes> file,
                  proto_.opset, newest_opset));
 }
 
+std::map<std::string, Tensor> OnnxModel::weights() const {
+  std::map<std::string, Tensor> all;
+  for (const TensorProto& weight : proto_.graph.initializers)
+    all[weight.stored.name] = weight.tensor;
+  return all;
+}
+
 std::optional<Pause> OnnxModel::translate(Graph& graph, State state, Lesson* lesson) const {
   Scope scope(code_, graph, std::move(state), lesson);
   if (std::optional<Pause> pause = scope.translate()) return pause;

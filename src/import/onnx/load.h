@@ -25,6 +25,7 @@ class OnnxModel : public Model {
     return translate(graph, std::move(state), nullptr);
   }
   std::optional<Pause> translate(Graph& graph, State state, Lesson* lesson) const;
+  std::map<std::string, Tensor> weights() const override;
   void check_unchanged() const override { weights_.check_unchanged(); }
 
   const ModelProto& proto() const { return proto_; }

@@ -3,9 +3,9 @@
 #include <future>
 
 #include "base/error.h"
+#include "device/guarded.h"
 #include "inspect/conform/backlog.h"
 #include "inspect/conform/cases.h"
-#include "inspect/conform/guarded.h"
 #include "inspect/conform/numbers.h"
 #include "inspect/conform/worker.h"
 

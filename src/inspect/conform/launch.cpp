@@ -5,10 +5,10 @@
 #include <deque>
 
 #include "base/error.h"
+#include "device/guarded.h"
 #include "device/region_view.h"
 #include "inspect/conform/backlog.h"
 #include "inspect/conform/compare.h"
-#include "inspect/conform/guarded.h"
 #include "inspect/conform/worker.h"
 
 namespace graft::conform {

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/parallel.h"
+#include "device/guarded.h"
 #include "inspect/conform/cases.h"
 #include "inspect/conform/leaks.h"
 #include "inspect/conform/numbers.h"

@@ -146,12 +146,4 @@ void sprinkle(const Tensor& tensor, uint64_t seed) {
     copy_element(tensor, random.whole(0, tensor.count()), special, i % 5 % special.count());
 }
 
-void fill_with_noise(std::span<std::byte> bytes, uint64_t seed) {
-  Random random(seed);
-  for (size_t i = 0; i < bytes.size(); i += sizeof(uint64_t)) {
-    const uint64_t word = random.bits();
-    std::memcpy(&bytes[i], &word, std::min(sizeof word, bytes.size() - i));
-  }
-}
-
 }  // namespace graft::conform

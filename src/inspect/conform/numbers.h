@@ -31,7 +31,4 @@ void fill_with_extremes(const std::vector<Tensor>& tensors, uint64_t seed);
 /// Puts in a few special values, but no floats on which the order of a sum would matter.
 void sprinkle(const Tensor& tensor, uint64_t seed);
 
-/// Bytes that tell one seed from another.
-void fill_with_noise(std::span<std::byte> bytes, uint64_t seed);
-
 }  // namespace graft::conform

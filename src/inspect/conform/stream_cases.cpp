@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/parallel.h"
 #include "device/deadline.h"
+#include "device/guarded.h"
 #include "inspect/conform/backlog.h"
 #include "inspect/conform/cases.h"
 #include "inspect/conform/leaks.h"

@@ -88,7 +88,7 @@ void Trial::lay_out() {
 void Trial::prepare(KernelCache& cache) {
   for (const auto& [region, provider] : fusion_.groups) {
     announce("preparing the kernel");
-    Step step{.provider = provider, .region = region, .recipe = provider->recipe(region)};
+    Step step{.provider = provider, .region = region, .recipe = provider->recipe(region, 0)};
     try {
       step.kernel = provider->prepare(region, step.recipe, cache);
     } catch (const Error& error) {

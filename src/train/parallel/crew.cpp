@@ -36,6 +36,8 @@ std::string description_of(const Syllabus& syllabus, const Device& device, const
       sformat("the loss {}, accumulate={}, clip_norm={} and loss_scale={}", training.loss,
               training.accumulate, training.clip_norm.value_or(0), training.loss_scale.value_or(0)),
       sformat("precision={} and offload={}", settings.precision, training.offload),
+      sformat("diff={} and check_replicas={}", !settings.debugging.diff.empty(),
+              settings.debugging.checks_replicas),
       sformat("the collectives of {}", has_own ? device.driver()->plugin.name : "the host")};
   for (const Port& port : syllabus.network->inputs)
     lines.push_back(sformat("a model with the input '{}'", port.name));
@@ -149,6 +151,31 @@ void check_one_batch(const std::vector<uint64_t>& checksums, const Mesh& mesh) {
       throw bad_input("ranks {} and {} are of one replica, but were given different batches", first,
                       rank)
           .remedy("share out each batch by the trainer's replica, and not by rank");
+}
+
+void check_replicas(Job& job, const Division& division, const std::vector<Tensor>& state) {
+  const Mesh& mesh = division.mesh;
+  const std::vector<Syllabus::Learner>& parameters = division.syllabus.parameters;
+  const std::vector<std::string> all = job.together("comparing the replicas", [&] {
+    std::string digests;
+    for (const Syllabus::Learner& each : parameters)
+      digests += digest(bytes_of(state[each.value].to_host()));
+    return digests;
+  });
+  const size_t length = digest("").size();
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    std::map<std::pair<int64_t, Piece>, int64_t> first_holders;
+    for (int64_t rank = 0; rank < mesh.size; ++rank) {
+      const std::optional<Piece> piece = division.piece(parameters[i].value, rank);
+      if (!piece) continue;
+      const int64_t team = rank / (mesh.strategy.pipeline * mesh.strategy.tensor) / mesh.team;
+      const int64_t first = first_holders.try_emplace({team, *piece}, rank).first->second;
+      if (all[first].compare(i * length, length, all[rank], i * length, length) != 0)
+        throw failure("the replicas have diverged: '{}' differs between rank {} and rank {}",
+                      division.syllabus.weight_of(parameters[i]).name, first, rank)
+            .remedy("look for the cause with the option diff=cpu");
+    }
+  }
 }
 
 Share::Share(const std::vector<Announcement>& all, const Mesh& mesh) {

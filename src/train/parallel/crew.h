@@ -32,6 +32,9 @@ uint64_t checksum_of(const std::vector<Tensor>& batch);
 /// Throws unless the ranks of each replica have the same checksum.
 void check_one_batch(const std::vector<uint64_t>& checksums, const Mesh& mesh);
 
+/// Throws on every rank if two that should hold the same elements of a parameter do not.
+void check_replicas(Job& job, const Division& division, const std::vector<Tensor>& state);
+
 /// Where this replica's batch lies in the whole.
 struct Share {
   /// Throws if the ranks disagree.

@@ -30,14 +30,14 @@ Tensor labels_for(const Syllabus& syllabus, const Mesh& mesh, const Types& micro
 
 /// The inputs with a shape of their own get that.
 std::shared_ptr<const Binding> compiled(std::unique_ptr<Model> model,
-                                        const std::shared_ptr<Compiler>& compiler,
+                                        const std::shared_ptr<Workshop>& compiler,
                                         std::vector<Tensor> inputs, const Tensor& labels) {
   for (const Port& port : std::span(model->inputs).subspan(inputs.size()))
     inputs.push_back(port.ranked ? hollow(port.dtype, shape_of(port)) : labels);
   return Runner(std::move(model), compiler).prepare(inputs);
 }
 
-Json forecast_rank(const Division& division, const std::shared_ptr<Compiler>& compiler,
+Json forecast_rank(const Division& division, const std::shared_ptr<Workshop>& compiler,
                    const std::vector<Tensor>& batch) {
   const Mesh& mesh = division.mesh;
   const int64_t batches = division.syllabus.training.accumulate;
@@ -87,7 +87,7 @@ int64_t memory_bytes(const Division& division, const Binding& step) {
 }
 
 Json forecast(const Syllabus& syllabus, const Strategy& strategy,
-              const std::shared_ptr<Compiler>& compiler, std::vector<Tensor> batch) {
+              const std::shared_ptr<Workshop>& compiler, std::vector<Tensor> batch) {
   const int64_t size = std::max<int64_t>(strategy.data, 1) * strategy.pipeline * strategy.tensor;
   const Mesh first(strategy, size, 0);
   const std::vector<Port>& ports = syllabus.network->inputs;

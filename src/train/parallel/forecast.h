@@ -14,7 +14,7 @@ int64_t memory_bytes(const Division& division, const Binding& step);
 /// For one replica's batch: the inputs, which need no elements, and the labels last. Without
 /// labels, they are those that a named loss would take.
 nlohmann::ordered_json forecast(const Syllabus& syllabus, const Strategy& strategy,
-                                const std::shared_ptr<Compiler>& compiler,
+                                const std::shared_ptr<Workshop>& compiler,
                                 std::vector<Tensor> batch);
 
 }  // namespace graft

@@ -152,7 +152,7 @@ Runthrough::Runthrough(const Lap& lap, Graph& graph, Supply& weights, Values giv
       auto& own = known[origin];
       if (!own)
         own = std::make_shared<const Origin>(
-            Origin{origin->op, origin->name, origin->keeps_types, pass});
+            Origin{origin->op, origin->name, origin->keeps_types, pass, origin->is_gradient});
       origin = own;
     }
   };

@@ -30,15 +30,15 @@ const graft_option options[] = {
 
 /// The oldest that has the instruction set, so that any later instruction is a fault.
 struct Processor {
-  std::string isa, features, architecture, model, flag;
+  std::string isa, features, architecture, model;
 
   std::string triple() const { return architecture + "-linux-gnu"; }
 };
 
 const std::map<std::string, Processor> processors = {
-    {"neon", {"neon", "", "aarch64", "cortex-a53", "-mcpu=cortex-a53"}},
-    {"neon_bf16", {"neon", " bf16", "aarch64", "max", ""}},
-    {"avx2", {"avx2", "", "x86_64", "Haswell", "-march=haswell"}},
+    {"neon", {"neon", "", "aarch64", "cortex-a53"}},
+    {"neon_bf16", {"neon", " bf16", "aarch64", "max"}},
+    {"avx2", {"avx2", "", "x86_64", "Haswell"}},
 };
 
 Machine machine_of(const Processor& processor) {
@@ -51,8 +51,6 @@ Machine machine_of(const Processor& processor) {
 Compiler cross_compiler(const Processor& processor, const Machine& machine,
                         const std::string& name) {
   Words flags = machine.flags;
-  for (std::string& flag : flags)
-    if (flag.ends_with("=native")) flag = processor.flag;
   if (name == "gcc") return {processor.triple() + "-gcc", flags};
   flags.push_back("--target=" + processor.triple());
   return {name, flags};

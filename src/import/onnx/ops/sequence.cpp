@@ -221,6 +221,11 @@ constexpr Translator table[] = {
 
 }  // namespace
 
+const std::map<std::string, decltype(HostCall::function)> host_functions = {
+    {"length", host::length}, {"element", host::element}, {"inserted", host::inserted},
+    {"erased", host::erased}, {"split", host::split},     {"concatenated", host::concatenated},
+    {"entropy", draw_entropy}};
+
 Item sequence_input(Call& c, size_t input) {
   Item item = c.item(input);
   if (!std::holds_alternative<Values>(item) && !std::holds_alternative<Held>(item))

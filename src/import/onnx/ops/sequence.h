@@ -15,4 +15,6 @@ Item inserted(Call& c, Item sequence, Value x, Value position = {});
 /// Along a new first axis. `if_empty` stands in for no elements, which cannot tell their type.
 Item stacked(Call& c, Item sequence, Value if_empty);
 
+extern const std::map<std::string, decltype(HostCall::function)> host_functions;
+
 }  // namespace graft::onnx

@@ -5,7 +5,10 @@
 
 #include "device/device.h"
 
-namespace graft::conform {
+namespace graft {
+
+/// Bytes that tell one seed from another.
+void fill_with_noise(std::span<std::byte> bytes, uint64_t seed);
 
 class Guarded {
  public:
@@ -31,4 +34,4 @@ class Guarded {
   const Buffer memory_, before_, after_;
 };
 
-}  // namespace graft::conform
+}  // namespace graft

@@ -1,4 +1,4 @@
-#include "cli/npy.h"
+#include "base/npy.h"
 
 #include <algorithm>
 #include <bit>
@@ -7,8 +7,8 @@
 #include <optional>
 
 #include "base/error.h"
+#include "base/machine_memory.h"
 #include "base/tensor.h"
-#include "cli/memory.h"
 
 namespace graft {
 namespace {

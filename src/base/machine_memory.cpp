@@ -1,4 +1,4 @@
-#include "cli/memory.h"
+#include "base/machine_memory.h"
 
 #include <sys/resource.h>
 #include <unistd.h>

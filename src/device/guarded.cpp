@@ -1,12 +1,11 @@
-#include "inspect/conform/guarded.h"
+#include "device/guarded.h"
 
 #include <cstring>
 
 #include "base/error.h"
 #include "base/hash.h"
-#include "inspect/conform/numbers.h"
 
-namespace graft::conform {
+namespace graft {
 namespace {
 
 constexpr size_t guard_bytes = 4096;
@@ -16,6 +15,13 @@ Buffer take(Device& device, Space space, size_t bytes) {
 }
 
 }  // namespace
+
+void fill_with_noise(std::span<std::byte> bytes, uint64_t seed) {
+  for (size_t i = 0; i < bytes.size(); i += sizeof(uint64_t)) {
+    const uint64_t word = hash_mix(seed, i);
+    std::memcpy(&bytes[i], &word, std::min(sizeof word, bytes.size() - i));
+  }
+}
 
 Guarded::Guarded(Device& device, Space staging, std::string role, size_t bytes, size_t skew)
     : device_(device),
@@ -56,4 +62,4 @@ void Guarded::check_contents() const {
     if (after()[i] != before()[i]) throw failure("it changed {}, from byte {} on", role_, i);
 }
 
-}  // namespace graft::conform
+}  // namespace graft

@@ -1,0 +1,24 @@
+// Finding the node at which numbers leave their range.
+#pragma once
+
+#include "runtime/debug/launch.h"
+
+namespace graft {
+
+struct Overflow {
+  /// It names the node.
+  Error error() const;
+
+  std::string node, cause;
+  Origins origins;
+  bool is_fp16 = false;
+  bool is_inherited = false;  ///< Whether it is only an operand's infinity, with another sign.
+};
+
+/// Nothing, unless the kernel has saturated, or given a NaN or an infinity that it was not given.
+std::optional<Overflow> find_overflow(const Launched& launched, Oracle& oracle);
+
+/// The first node of the kernel that does so, by the reference's account.
+Overflow locate_overflow(const Launched& launched, Oracle& oracle);
+
+}  // namespace graft
