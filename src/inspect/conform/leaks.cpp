@@ -3,8 +3,8 @@
 #include <malloc.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <fstream>
-#include <utility>
 
 #include "base/error.h"
 #include "inspect/conform/worker.h"
@@ -15,7 +15,9 @@ namespace {
 /// Only a leak lasts this long. With oneDNN, the heap grows for eight rounds before it settles.
 constexpr int rounds = 40;
 /// One round without growth may only mean that another thread was late in freeing something.
-constexpr int enough_quiet_rounds = 3;
+constexpr size_t enough_quiet_rounds = 3;
+/// A level that goes up and down is judged over so many.
+constexpr size_t long_look = 10;
 
 struct Gauge {
   std::string_view name;
@@ -38,6 +40,17 @@ constexpr std::array<Gauge, 3> gauges = {{{"device memory, by `bytes_in_use`", b
                                           {"the process's heap", heap_bytes, 16},
                                           {"the process's mapped memory", mapped_bytes, 2048}}};
 
+/// `step` is the least that a leak would add in a round.
+bool has_settled(const Ints& levels, int64_t step) {
+  const auto growth = [&](size_t back, size_t length) {
+    return levels[levels.size() - 1 - back] - levels[levels.size() - 1 - back - length];
+  };
+  size_t quiet = 0;
+  while (quiet + 1 < levels.size() && growth(quiet, 1) < step) ++quiet;
+  return quiet >= enough_quiet_rounds ||
+         (levels.size() > long_look && growth(0, long_look) < step * int64_t{long_look});
+}
+
 }  // namespace
 
 int64_t bytes_in_use(const Device& device) {
@@ -47,25 +60,24 @@ int64_t bytes_in_use(const Device& device) {
 
 void check_for_leak(const Device& device, std::string_view what, int repeats,
                     const std::function<void()>& work) {
-  std::array<int64_t, gauges.size()> level{}, least_growth{}, quiet_rounds{};
-  least_growth.fill(INT64_MAX);
-  auto leaks = [&](size_t i) { return quiet_rounds[i] < enough_quiet_rounds; };
+  std::array<Ints, gauges.size()> levels;
+  for (Ints& each : levels) each.reserve(rounds + 1);
+  std::array<bool, gauges.size()> is_cleared{};
   for (int round = 0; round <= rounds; ++round) {
     announce(sformat("repeating {}", what));
     for (int i = 0; i < repeats; ++i) work();
-    bool any = false;
     for (size_t i = 0; i < gauges.size(); ++i) {
-      const int64_t before = std::exchange(level[i], gauges[i].read(device));
-      const int64_t growth = (level[i] - before) / repeats;
-      if (growth >= gauges[i].smallest_leak) least_growth[i] = std::min(least_growth[i], growth);
-      if (growth < gauges[i].smallest_leak && round > 0) ++quiet_rounds[i];
-      any |= leaks(i);
+      levels[i].push_back(gauges[i].read(device));
+      is_cleared[i] |= has_settled(levels[i], gauges[i].smallest_leak * repeats);
     }
-    if (!any) return;
+    if (std::ranges::all_of(is_cleared, std::identity())) return;
   }
   for (size_t i = 0; i < gauges.size(); ++i)
-    if (leaks(i))
-      throw failure("each {} leaks about {} bytes of {}", what, least_growth[i], gauges[i].name);
+    if (!is_cleared[i])
+      throw failure("each {} leaks about {} bytes of {}", what,
+                    (levels[i].back() - levels[i].end()[-1 - int64_t{long_look}]) /
+                        int64_t{long_look} / repeats,
+                    gauges[i].name);
 }
 
 }  // namespace graft::conform
