@@ -67,8 +67,8 @@ TEST_P(Templates, PagedAttention) {
   const Size tokens = varying(3);
   const Value cache = input({4, 16, 2, 8}, DType::f16);
   const Value keys = paged_write(cache, input({tokens, 2, 8}), input({tokens}, DType::i32) * 9);
-  check({paged_attention(input({tokens, 6, 8}), keys, cache, abs(input({tokens, 5}, DType::i32)),
-                         abs(input({tokens}, DType::i32)) * 25, input({6, 80}), 0.2)});
+  check({paged_attention(input({tokens, 6, 8}), keys, cache, input({tokens, 5}, DType::i32) & 3,
+                         (input({tokens}, DType::i32) & 3) * 25, input({6, 80}), 0.2)});
 }
 
 TEST_P(Templates, Scan) { check({scan(op::add, input({3, varying(70), 3}), 1)}); }

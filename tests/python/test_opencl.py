@@ -62,13 +62,15 @@ def test_a_build_error_shows_the_log_and_falls_back():
     assert not any("mixed_fp16" in reason for reason in reasons)
 
 
-def under_oclgrind(tests, **variables):
+def under_oclgrind(tests, options=""):
     """What it reports. It stands in for every platform."""
     if not shutil.which("oclgrind"):
         pytest.skip("Oclgrind is not installed")
     command = ["oclgrind", "--data-races", "--uniform-writes", "--check-api"]
     command += [ROOT / "build/bin/graft_tests", f"--gtest_filter=Groups/Templates.{tests}"]
-    variables |= {"GRAFT_TEST_SEEDS": "1"}
+    # It lacks the intrinsic that LLVM leaves where it inlines a function with `restrict`.
+    variables = {"GRAFT_TEST_SEEDS": "1", "OCLGRIND_BUILD_OPTIONS": f"-Drestrict= {options}"}
+    variables["GRAFT_CACHE"] = "off"  # Its key does not have those options.
     result = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
     assert "[ RUN      ]" in result.stdout and "SKIPPED" not in result.stdout
     return result.returncode, result.stderr
@@ -82,8 +84,7 @@ def test_every_template_is_clean_under_oclgrind(shape):
 
 @pytest.mark.slow
 def test_oclgrind_sees_a_missing_barrier():
-    no_barriers = "-Dbarrier=mem_fence"
-    _, log = under_oclgrind("Scan/opencl_gpu", OCLGRIND_BUILD_OPTIONS=no_barriers)
+    _, log = under_oclgrind("Scan/opencl_gpu", "-Dbarrier=mem_fence")
     assert "data race" in log
 
 
