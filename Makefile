@@ -4,6 +4,7 @@
 #   make test      the quick tests
 #   make test-all  also the slow ones, the sanitizers and many more random graphs
 #   make test-hub  check published models against ONNX Runtime; downloads and exports 5 GB
+#   make test-paddle  check models that Paddle 2 and 3 save against Paddle itself
 #   make fashion   train a CNN on Fashion-MNIST
 #   make bench     compare with ONNX Runtime, OpenVINO and PyTorch; ARGS=--help lists the flags
 #   make bench-torch  compare the backend of torch.compile with Inductor
@@ -12,6 +13,7 @@
 #   make bench-generate  compare text generation with llama.cpp
 #   make bench-opencl  compare matmul with CLBlast, and measure what fusion gains
 #   make bench-deploy  compare a compiled model's start with ONNX Runtime's, and cost the profiler
+#   make bench-paddle  compare with Paddle Inference
 #   make lint      check formatting, lint and types
 #   make format    fix formatting
 
@@ -33,12 +35,13 @@ CTEST = ctest --output-on-failure --no-tests=error --parallel $$(nproc) --test-d
 SPREAD = --numprocesses logical --maxprocesses 4 --dist loadfile
 EXPORTED = $(if $(filter build/models,$(MODELS)),build/models/exported)
 BEYOND_ZOO = $(if $(EXPORTED),build/models/beyond-zoo)
+PADDLES = .venv-paddle2/has-paddle2 .venv-paddle3/has-paddle3
 # Kernel templates are left out: their `$holes` are not C.
 FORMATTED = $$(grep -rL '[$$]' --include='*.c' src devices bench examples tests; \
                find include src devices python bench examples tests -name '*.cpp' -o -name '*.h')
 
-.PHONY: run build test test-all test-hub fashion bench bench-torch bench-train bench-ranks \
-        bench-generate bench-opencl bench-deploy lint format configure packages test-packages lint-packages
+.PHONY: run build test test-all test-hub test-paddle fashion bench bench-torch bench-train bench-ranks \
+        bench-generate bench-opencl bench-deploy bench-paddle lint format configure packages test-packages lint-packages
 .NOTPARALLEL:
 
 run: build .venv/has-demo
@@ -56,7 +59,7 @@ test: .venv-export/has-torch-test build test-packages
 	$(BIN)/pytest $(SPREAD)
 	.venv-export/bin/pytest tests/torch $(SPREAD)
 
-test-all: test $(EXPORTED)
+test-all: test $(EXPORTED) $(PADDLES)
 	GRAFT_TEST_SEEDS=2000 $(CTEST) build
 	GRAFT_TEST_MODELS=$(MODELS) $(BIN)/pytest -m slow
 	.venv-export/bin/pytest tests/torch -m slow
@@ -69,6 +72,9 @@ test-all: test $(EXPORTED)
 
 test-hub: build .venv/has-test build/hub/exported
 	@$(BIN)/python bench/hub.py $(ARGS)
+
+test-paddle: build test-packages $(PADDLES)
+	$(BIN)/pytest -m slow tests/python/test_paddle*.py
 
 fashion: build .venv/has-test
 	@scripts/install-packages dataset-fashion-mnist
@@ -99,6 +105,9 @@ bench-opencl: build test-packages $(EXPORTED)
 
 bench-deploy: build .venv/has-test $(EXPORTED)
 	@$(BIN)/python bench/deploy.py --models $(MODELS) $(ARGS)
+
+bench-paddle: build .venv/has-test $(PADDLES)
+	@$(BIN)/python bench/paddle_models.py $(ARGS)
 
 lint: build lint-packages
 	@echo clang-format; clang-format --dry-run --Werror $(FORMATTED)
@@ -144,6 +153,12 @@ endef
 
 .venv-export/has-%: pyproject.toml | packages
 	$(call install,.venv-export,$*)
+
+.venv-paddle2/has-%: pyproject.toml | packages
+	$(call install,.venv-paddle2,$*)
+
+.venv-paddle3/has-%: pyproject.toml | packages
+	$(call install,.venv-paddle3,$*)
 
 build/hub/exported: bench/hub_models.py | .venv-export/has-export
 	.venv-export/bin/python bench/hub_export.py $(@D)

@@ -34,6 +34,10 @@ def prepare(engine: str, job: Job) -> Ready:
         return session(job, onnxruntime_opener(job.sizes), "onnxruntime")
     if engine in ("openvino", "openvino_bf16"):
         return openvino_peer.prepare(job, "f32" if engine == "openvino" else "bf16")
+    if engine == "paddle":
+        import paddle_peer
+
+        return paddle_peer.prepare(job)
     if engine == "trainer":
         import trainer_engine
 

@@ -21,6 +21,7 @@ PEER_PACKAGES = {
     "eager": "torch",
     "compile": "torch",
     "backend": "torch",
+    "paddle": "paddle",
 }
 """What the engines need that run in the peers' Python. The others run in this one."""
 

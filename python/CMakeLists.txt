@@ -4,8 +4,8 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARI
                 OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(graft_python NB_SUPPRESS_WARNINGS arrays.cpp builder.cpp cluster.cpp function.cpp
-                    generator.cpp module.cpp trainer.cpp)
+nanobind_add_module(graft_python NB_SUPPRESS_WARNINGS arrays.cpp builder.cpp cluster.cpp custom.cpp
+                    function.cpp generator.cpp module.cpp trainer.cpp)
 target_link_libraries(graft_python PRIVATE graft_engine)
 set_target_properties(graft_python PROPERTIES OUTPUT_NAME _native SUFFIX .so)
 

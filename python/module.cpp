@@ -10,6 +10,7 @@
 #include "base/file.h"
 #include "builder.h"
 #include "cluster.h"
+#include "custom.h"
 #include "function.h"
 #include "generator.h"
 #include "gil.h"
@@ -205,6 +206,7 @@ NB_MODULE(_native, module) {
   graft::bind_session(module);
   graft::bind_builder(module);
   graft::bind_function(module);
+  graft::bind_custom(module);
   graft::bind_trainer(module);
   graft::bind_cluster(module);
   graft::bind_generator(module);

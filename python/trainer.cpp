@@ -12,7 +12,7 @@
 #include "device/resident.h"
 #include "gil.h"
 #include "train/coach.h"
-#include "train/onnx_network.h"
+#include "train/file_network.h"
 #include "train/optimizer.h"
 
 namespace graft {
@@ -101,9 +101,9 @@ void bind_trainer(nb::module_& module) {
           [](const nb::bytes& model, bool is_path, const Training& training, const nb::object& loss,
              const Options& options) {
             const std::string given = raw(model);
-            auto network = without_gil([&] {
-              return is_path ? onnx_network(FileBytes::open(given), given, training)
-                             : onnx_network(FileBytes::copy_of(given), {}, training);
+            auto network = may_trace([&] {
+              return open_network(is_path ? ModelFile::open(given) : ModelFile::copy_of(given),
+                                  training, Settings(options));
             });
             return coach_for(std::move(network), training, loss, options);
           },

@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "graft/custom.h"
 #include "graft/error.h"
 #include "graft/options.h"
 #include "graft/tensor.h"
@@ -64,7 +65,8 @@ class Runner;
 /// streams.
 class GRAFT_API Session {
  public:
-  /// Large weights are mapped from the file, which must not change while the session lives.
+  /// Large weights are mapped from the file, which must not change while the session lives. A
+  /// Paddle model may also be named by its folder, or by the prefix of its files.
   explicit Session(const std::string& path, const Options& options = {});
   /// Copies the bytes of an ONNX model, an AKG kernel or a compiled model.
   explicit Session(std::span<const std::byte> model, const Options& options = {});

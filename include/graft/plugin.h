@@ -44,6 +44,20 @@ typedef struct graft_buffer {
   uint64_t offset;
 } graft_buffer;
 
+/// An op that models may use by name. The fields are those of `CustomOp` in custom.h, and
+/// docs/custom-ops.md explains them. Null is empty.
+typedef struct graft_custom_op {
+  size_t size;
+  const char* name;
+  const char* signature;
+  const char* decomposition;
+  const char* type_rule;
+  const char* gradient;
+  const char* vector_kernel;
+  const char* group_kernel;
+  const char* example;
+} graft_custom_op;
+
 /// What the engine does for a plugin. It lives as long as the process.
 typedef struct graft_host {
   size_t size;
@@ -56,6 +70,8 @@ typedef struct graft_host {
   /// compiler's log.
   graft_status (*run_compiler)(const char* const* command, const void* source, size_t source_count,
                                void** output, size_t* output_count);
+  /// To be called from `graft_plugin_init`. If the op is refused, the plugin fails to load.
+  graft_status (*register_op)(const graft_custom_op*);
 } graft_host;
 
 // ---- Regions: the work that a provider is shown ------------------------------------------------
@@ -479,7 +495,8 @@ typedef struct graft_plugin {
   void (*free_shared)(graft_device*, graft_memory*);
 } graft_plugin;
 
-/// The one symbol that a plugin exports. It may be called more than once.
+/// The one symbol that a plugin exports. It may be called more than once. One that only registers
+/// ops, for the option `custom_ops`, gives null.
 __attribute__((visibility("default"))) const graft_plugin* graft_plugin_init(const graft_host*);
 
 #ifdef __cplusplus

@@ -1,6 +1,7 @@
 """graft runs and trains neural networks: `graft.Session("model.onnx").run(None, {"x": x})`."""
 
 from graft import _native, distributed, ops, optim
+from graft._custom import CustomOp, register_op
 from graft._eager.control import cond, while_loop
 from graft._eager.gradients import grad, value_and_grad
 from graft._eager.jit import jit
@@ -14,6 +15,7 @@ from graft._trainer import Trainer
 
 __version__: str = _native.version
 __all__ = [
+    "CustomOp",
     "Error",
     "Generator",
     "Port",
@@ -33,6 +35,7 @@ __all__ = [
     "jit",
     "ops",
     "optim",
+    "register_op",
     "tensor",
     "value_and_grad",
     "while_loop",

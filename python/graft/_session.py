@@ -53,6 +53,7 @@ class Session:
     ) -> None:
         """Loads an ONNX, `.info` or `.graft` file or its bytes, or a `torch.export` program.
 
+        A Paddle model is named by its file, its folder, or the prefix of its files.
         `options` are those of `graft options`; None leaves one unset. They beat those in the JSON
         file `config`. A plugin's option has a dot in its name: `**{"cpu.isa": "avx2"}`.
         """

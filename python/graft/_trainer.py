@@ -1,4 +1,4 @@
-"""`Trainer`: trains an ONNX model or a function on a device."""
+"""`Trainer`: trains an ONNX or Paddle model, or a function, on a device."""
 
 import inspect
 import json
@@ -58,7 +58,7 @@ class Trainer:
         config: Path | None = None,
         **options: OptionValue,
     ) -> None:
-        """`model` is an ONNX file or its bytes, or a function of the `parameters` and the inputs.
+        """`model` is an ONNX or Paddle model, or a function of the `parameters` and the inputs.
 
         docs/training.md explains the keywords. `options` are those of a Session. Under a
         launcher it joins the job, and then every rank makes the same calls: see docs/clusters.md.

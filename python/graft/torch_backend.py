@@ -49,6 +49,7 @@ def _settings(given: Mapping[str, Any], mode: str | None) -> _native.Options:
     options = make_options(given.get("config"), named)
     if not _native.option(options, "threads"):
         options.set(b"threads", b"%d" % torch.get_num_threads())
+    _native.load_custom_ops(options)
     return options
 
 

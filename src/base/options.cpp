@@ -191,6 +191,8 @@ const std::vector<OptionSpec>& option_table() {
        "Past this, the kernels that were used longest ago are removed, down to half of it."},
       {"plugin_path", path, "", {},
        "Folders to search for plugins before the installed ones, separated by colons."},
+      {"custom_ops", path, "", {},
+       "Plugins that register ops of their own: files, separated by colons."},
       {"diff", text, "", {},
        "A device to check each rewrite, kernel and collective against, as `graft diff` does."},
       {"check_overflow", choice, "off", {"off", "on"},

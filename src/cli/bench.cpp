@@ -64,7 +64,7 @@ class Bench final : public Command {
     if (runs_ < 0) throw bad_input("--runs cannot be {}", runs_).remedy("a positive number");
     const Stopwatch loading;
     const Settings settings(options);
-    const auto opened = open_runner(FileBytes::open(given_.model), given_.model, settings);
+    const auto opened = open_runner(ModelFile::open(given_.model), settings);
     Runner& runner = *opened;
     const double load = loading.ms();
     const Inputs inputs = given_.inputs(runner.model().inputs);

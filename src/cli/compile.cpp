@@ -86,7 +86,7 @@ class Compile final : public Command {
           .remedy("another name for the output");
     Settings settings(options);
     if (!target_.empty()) aim_at(target_, settings);
-    Runner runner(open_model(FileBytes::open(given_.model), given_.model, settings),
+    Runner runner(open_model(ModelFile::open(given_.model), settings),
                   std::make_shared<Workshop>(settings), SIZE_MAX);
     const std::string sizes = profiles_.empty() ? cover_symbols(runner) : cover_profiles(runner);
     stored::save(runner, sizes, output_);

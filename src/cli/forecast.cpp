@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "cli/print.h"
 #include "train/coach.h"
-#include "train/onnx_network.h"
+#include "train/file_network.h"
 #include "train/step.h"
 
 namespace graft {
@@ -53,8 +53,8 @@ void Forecast::show(const ModelFlags& given, const Options& options, bool as_jso
   Training training;
   if (!loss_.empty()) training.loss = loss_;
   if (!optimizer_.empty()) training.optimizer.kind = optimizer_named(optimizer_);
-  const Coach coach(onnx_network(FileBytes::open(given.model), given.model, training), training,
-                    loss_named(training.loss), Settings(options));
+  const Coach coach(open_network(ModelFile::open(given.model), training, Settings(options)),
+                    training, loss_named(training.loss), Settings(options));
   const Inputs inputs = given.inputs(batch_ports(coach.network(), strategy.micro_batches));
   const Json forecast = Json::parse(coach.forecast(strategy, inputs, std::nullopt));
   as_json ? print_json(forecast) : print_forecast(forecast);

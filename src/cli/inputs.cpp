@@ -105,7 +105,7 @@ void add_shape(Shapes& shapes, const std::string& argument, const std::vector<Po
 
 std::vector<Flag> ModelFlags::with(const std::vector<Flag>& own) {
   std::vector<Flag> flags = {
-      {"MODEL", "FILE", "An ONNX, .info or .graft file", &model},
+      {"MODEL", "FILE", "An ONNX, .info or .graft file, or a Paddle model", &model},
       {"-i,--input", "IN.npz|NAME=IN.npy", "Inputs; any that are not given are generated", &files},
       {"--shape", "NAME=1x128", "The shape of a generated input", &shapes},
       {"--seed", "N", "The seed of generated inputs (default 0)", &seed}};

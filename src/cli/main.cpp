@@ -24,7 +24,7 @@ const Entry commands[] = {
     {"diff", "Find the first node that a device gets wrong", diff_command},
     {"tune", "Find faster kernels for a model, and keep them for later runs", tune_command},
     {"compile", "Write a model with its kernels, to run without a compiler", compile_command},
-    {"train", "Train or fine-tune an ONNX model", train_command},
+    {"train", "Train or fine-tune an ONNX or Paddle model", train_command},
     {"launch", "Run a command as each rank of a job: graft launch -n N [--] COMMAND ...",
      launch_command},
     {"generate", "Generate text with a language model", generate_command},

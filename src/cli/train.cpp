@@ -1,4 +1,4 @@
-// `graft train`: trains an ONNX model on the arrays in a file.
+// `graft train`: trains a model on the arrays in a file.
 #include <unistd.h>
 
 #include <algorithm>
@@ -11,7 +11,7 @@
 #include "cli/command.h"
 #include "cli/epochs.h"
 #include "cli/print.h"
-#include "train/onnx_network.h"
+#include "train/file_network.h"
 #include "train/optimizer.h"
 
 namespace graft {
@@ -28,7 +28,7 @@ class Train final : public Command {
   std::vector<Flag> flags() override {
     Optimizer& optimizer = training_.optimizer;
     return {
-        {"MODEL", "FILE", "An ONNX file", &model_},
+        {"MODEL", "FILE", "An ONNX file or a Paddle model", &model_},
         {"--data", "DATA.npz", "An array for each input, by its name, and one of labels", &data_},
         {"--loss", "NAME", "cross_entropy (default) or mse", &training_.loss},
         {"-o,--export", "OUT.onnx", "Write the trained model here", &export_},
@@ -66,7 +66,8 @@ class Train final : public Command {
 
   void run(const Options& options) override {
     settle_flags();
-    std::unique_ptr<Network> network = onnx_network(FileBytes::open(model_), model_, training_);
+    std::unique_ptr<Network> network =
+        open_network(ModelFile::open(model_), training_, Settings(options));
     const Loss loss = loss_named(training_.loss);
     if (lists_) return list(Syllabus(std::move(network), training_, loss));
 

@@ -26,6 +26,8 @@ class Expressions : public Code {
 
   /// Where an operand is, if it is an input or a view of one.
   Address address(Value value, const Index& index) const;
+  /// The name of an input's or an output's memory.
+  std::string buffer(Value value) const;
   std::string pointer(const Address& address);
   /// Lane 0 of `vector` as a safe position on an axis. A bad one is reported as `node`'s.
   Size checked(const Node& node, const std::string& vector, const Size& length);
@@ -38,7 +40,6 @@ class Expressions : public Code {
   std::string compute(Value value, const Index& index);
 
   const Region& region() const { return region_; }
-  std::string buffer(Value value) const;
   bool may_overlap(Value value) const;
   const std::vector<const Node*>& checked_nodes() const { return checked_; }
   /// The statements for one of so many shares. No element is written twice, so they may run at any

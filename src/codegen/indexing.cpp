@@ -1,5 +1,6 @@
 #include "codegen/indexing.h"
 
+#include "ops/custom.h"
 #include "ops/elementwise.h"
 #include "ops/reduce.h"
 
@@ -29,7 +30,8 @@ bool is_anchor(const Node& node) {
 }
 
 bool owns_its_results(const Node& anchor) {
-  return anchor.is(Op::Kind::serial) || anchor.op->is_update || anchor.types.size() > 1;
+  return anchor.is(Op::Kind::serial) || anchor.op->is_update || is_custom(*anchor.op) ||
+         anchor.types.size() > 1;
 }
 
 bool is_view(const Node& node) {

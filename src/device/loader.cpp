@@ -14,8 +14,10 @@
 
 #include "base/error.h"
 #include "base/fork.h"
+#include "base/text.h"
 #include "device/compiler_process.h"
 #include "device/reference.h"
+#include "graft/custom.h"
 
 namespace graft {
 namespace {
@@ -52,7 +54,24 @@ graft_status run_compiler(const char* const* command, const void* source, size_t
   }
 }
 
-constexpr graft_host host = {sizeof(graft_host), fail, run_compiler};
+/// Why the plugin that is starting on this thread had an op refused.
+thread_local std::optional<Error> refused_op;
+
+graft_status register_plugin_op(const graft_custom_op* given) {
+  const auto text = [](const char* chars) { return chars != nullptr ? chars : ""; };
+  const graft_custom_op op = extended(*given);
+  try {
+    register_op({text(op.name), text(op.signature), text(op.decomposition), text(op.type_rule),
+                 text(op.gradient), text(op.vector_kernel), text(op.group_kernel),
+                 text(op.example)});
+    return GRAFT_OK;
+  } catch (const Error& error) {
+    refused_op = error;
+    return fail(GRAFT_REFUSED, "%s", error.what());
+  }
+}
+
+constexpr graft_host host = {sizeof(graft_host), fail, run_compiler, register_plugin_op};
 
 /// The engine is in bin/ or lib/ of an installation, which may have been moved.
 fs::path installed_folder() {
@@ -91,13 +110,19 @@ std::vector<OptionSpec> options_of(const graft_plugin& calls) {
   return options;
 }
 
-Plugin load_file(const std::string& path) {
+const graft_plugin* start(const std::string& path) {
   const ForkDelay delay;
   void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) throw bad_input("cannot load the plugin '{}': {}", path, dlerror());
   auto* init = reinterpret_cast<decltype(&graft_plugin_init)>(dlsym(library, "graft_plugin_init"));
-  const graft_plugin* table = init != nullptr ? init(&host) : nullptr;
   if (init == nullptr) throw bad_input("'{}' is not a plugin: it has no graft_plugin_init", path);
+  const graft_plugin* table = init(&host);
+  if (refused_op) throw std::exchange(refused_op, {})->at(sformat("the plugin '{}'", path));
+  return table;
+}
+
+Plugin load_file(const std::string& path) {
+  const graft_plugin* table = start(path);
   if (table == nullptr)
     throw bad_input("the plugin '{}' cannot start: {}", path, last_plugin_message());
   if (table->size < offsetof(graft_plugin, name))
@@ -182,6 +207,12 @@ Plugin load_plugin(const std::string& wanted, const Settings& settings) {
     names.push_back(name);
   }
   throw bad_input("there is no device '{}'", wanted).remedy(suggest(wanted, names));
+}
+
+void load_custom_ops(const Settings& settings) {
+  for (const std::string& file : split_list(settings.value(option_named("custom_ops")), ':'))
+    start(fs::absolute(file));
+  load_plugin(split_device(settings.device).first, settings);
 }
 
 std::string last_plugin_message() {

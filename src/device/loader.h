@@ -29,6 +29,9 @@ std::map<std::string, std::string> installed_plugins(const Settings& settings);
 /// By name or by path.
 Plugin load_plugin(const std::string& wanted, const Settings& settings);
 
+/// Registers the ops of the device's plugin, and of those in the option `custom_ops`.
+void load_custom_ops(const Settings& settings);
+
 /// What the plugin said when a call on this thread last failed.
 std::string last_plugin_message();
 

@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "import/model.h"
+#include "import/mistakes.h"
 
 namespace graft::generate {
 namespace {

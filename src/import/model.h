@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "base/file.h"
 #include "graft/graft.h"
+#include "import/model_file.h"
 #include "import/pause.h"
 
 namespace graft {
@@ -35,12 +35,8 @@ class Model {
   bool is_preprocessed = false;  ///< Whether the options that ask for that have been applied.
 };
 
-/// Throws for the files that users often take for the `wanted` kind: "an ONNX model".
-void refuse_mistaken_file(std::string_view bytes, std::string_view wanted);
-
 /// Refuses a malformed model, and lists every op that cannot be translated.
-std::unique_ptr<Model> load_model(std::shared_ptr<const FileBytes> file,
-                                  const std::optional<std::string>& path);
+std::unique_ptr<Model> load_model(const ModelFile& file);
 
 /// All that a `HostCall` may name, each by a name that compiled models store.
 const std::map<std::string, decltype(HostCall::function)>& host_functions();

@@ -72,7 +72,7 @@ Diff::Diff(std::string path, const Settings& settings)
     : path_(std::move(path)), settings_(settings), runner_(open(settings)) {}
 
 std::unique_ptr<Runner> Diff::open(const Settings& settings) const {
-  return std::make_unique<Runner>(open_model(FileBytes::open(path_), path_, settings_), settings);
+  return std::make_unique<Runner>(open_model(ModelFile::open(path_), settings_), settings);
 }
 
 std::vector<double> Diff::compare(const NamedInputs& inputs) {

@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 #include "base/hash.h"
-#include "train/onnx_network.h"
+#include "train/file_network.h"
 
 namespace graft {
 namespace {
@@ -63,7 +63,7 @@ Replay::Replay(std::string path, Training training, const Settings& settings)
 
 std::unique_ptr<Coach> Replay::open(const Training& training, const Settings& settings,
                                     Job* job) const {
-  return std::make_unique<Coach>(onnx_network(FileBytes::open(path_), path_, training), training,
+  return std::make_unique<Coach>(open_network(ModelFile::open(path_), training, settings), training,
                                  loss_named(training.loss), settings, Coach::Poll(), job);
 }
 

@@ -72,7 +72,7 @@ class Tuner {
   std::shared_ptr<Runner> open(const Tuning& tuning) const {
     const auto workshop = std::make_shared<Workshop>(settings_);
     workshop->tuning = tuning;
-    return std::make_shared<Runner>(open_model(FileBytes::open(path_), path_, settings_), workshop);
+    return std::make_shared<Runner>(open_model(ModelFile::open(path_), settings_), workshop);
   }
 
   void mind_the_time() const {

@@ -1,22 +1,20 @@
 #include "runtime/open.h"
 
+#include "device/loader.h"
 #include "import/image/preprocess.h"
 #include "runtime/stored/stored.h"
 
 namespace graft {
 
-std::unique_ptr<Model> open_model(std::shared_ptr<const FileBytes> file,
-                                  const std::optional<std::string>& path,
-                                  const Settings& settings) {
-  return preprocessed(load_model(std::move(file), path), settings);
+std::unique_ptr<Model> open_model(const ModelFile& file, const Settings& settings) {
+  load_custom_ops(settings);
+  return preprocessed(load_model(file), settings);
 }
 
-std::unique_ptr<Runner> open_runner(std::shared_ptr<const FileBytes> file,
-                                    const std::optional<std::string>& path,
-                                    const Settings& settings) {
-  if (const std::string name = path.value_or("the model"); stored::is_compiled(file->bytes(), name))
-    return stored::load(std::move(file), name, settings);
-  return std::make_unique<Runner>(open_model(std::move(file), path, settings), settings);
+std::unique_ptr<Runner> open_runner(const ModelFile& file, const Settings& settings) {
+  if (stored::is_compiled(file.bytes->bytes(), file.name()))
+    return stored::load(file.bytes, file.name(), settings);
+  return std::make_unique<Runner>(open_model(file, settings), settings);
 }
 
 }  // namespace graft

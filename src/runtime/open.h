@@ -6,12 +6,9 @@
 namespace graft {
 
 /// With its preprocessing. A model that is given as bytes has no path.
-std::unique_ptr<Model> open_model(std::shared_ptr<const FileBytes> file,
-                                  const std::optional<std::string>& path, const Settings& settings);
+std::unique_ptr<Model> open_model(const ModelFile& file, const Settings& settings);
 
 /// Also for a compiled model.
-std::unique_ptr<Runner> open_runner(std::shared_ptr<const FileBytes> file,
-                                    const std::optional<std::string>& path,
-                                    const Settings& settings);
+std::unique_ptr<Runner> open_runner(const ModelFile& file, const Settings& settings);
 
 }  // namespace graft

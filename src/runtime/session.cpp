@@ -12,12 +12,12 @@ namespace graft {
 std::string_view version() { return GRAFT_VERSION; }
 
 Session::Session(const std::string& path, const Options& options)
-    : engine_(open_runner(FileBytes::open(path), path, Settings(options))) {}
+    : engine_(open_runner(ModelFile::open(path), Settings(options))) {}
 
 Session::Session(std::span<const std::byte> model, const Options& options)
     : engine_(open_runner(
-          FileBytes::copy_of({reinterpret_cast<const char*>(model.data()), model.size()}),
-          std::nullopt, Settings(options))) {}
+          ModelFile::copy_of({reinterpret_cast<const char*>(model.data()), model.size()}),
+          Settings(options))) {}
 
 Session::Session(Session&&) noexcept = default;
 Session& Session::operator=(Session&&) noexcept = default;

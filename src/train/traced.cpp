@@ -65,7 +65,7 @@ class Looping : public Traced {
     const size_t hash = std::hash<std::string>()(bytes);
     const auto known = std::ranges::find(exported_, hash, &Exported::first);
     if (known != exported_.end()) return known - exported_.begin() + 1;
-    exported_.emplace_back(hash, load_model(FileBytes::copy_of(bytes), std::nullopt));
+    exported_.emplace_back(hash, load_model(ModelFile::copy_of(bytes)));
     return exported_.size();
   }
 
@@ -84,28 +84,9 @@ class TracedNetwork : public Network {
     return build_(graph, arguments);
   }
 
-  /// The weights are traced as inputs, which keeps their names and keeps them from being folded.
   void write_onnx(const std::string& path, const std::vector<Tensor>& values,
                   const std::vector<Tensor>& batch) const override {
-    if (batch.size() != inputs.size())
-      throw bad_input("the shapes of the function's inputs are not known yet")
-          .remedy("call step or predict before export");
-    std::vector<Port> ports;
-    for (const Weight& weight : weights) ports.push_back(port_for(weight.name, weight.first));
-    ports.insert(ports.end(), inputs.begin(), inputs.end());
-    std::vector<Tensor> examples = values;
-    examples.insert(examples.end(), batch.begin(), batch.end());
-
-    const auto file = FileBytes::copy_of(traced_onnx(ports, build_, examples));
-    const onnx::OnnxModel model(
-        onnx::decode(file->bytes()), file, std::nullopt, [&](onnx::GraphProto& graph) {
-          graph.inputs.erase(graph.inputs.begin(), graph.inputs.begin() + std::ssize(weights));
-          for (size_t i = 0; i < weights.size(); ++i)
-            graph.initializers.push_back(
-                {{weights[i].name, values[i].shape(), exporting::element_type(values[i].dtype())},
-                 values[i]});
-        });
-    rewrite_onnx(path, file->bytes(), model.proto().graph, {});
+    write_traced(*this, path, values, batch);
   }
 
  private:
@@ -132,6 +113,37 @@ std::string traced_onnx(const std::vector<Port>& inputs, const Build& build,
   const auto entry = std::make_shared<const Entry>(first_entry(inputs));
   return to_onnx(
       trace(Traced(inputs, {}, build), entry, {Data(examples.begin(), examples.end())}).graph);
+}
+
+/// The weights are traced as inputs, which keeps their names and keeps them from being folded.
+void write_traced(const Network& network, const std::string& path,
+                  const std::vector<Tensor>& values, const std::vector<Tensor>& batch) {
+  if (batch.size() != network.inputs.size())
+    throw bad_input("the shapes of the inputs are not known yet")
+        .remedy("call step or predict before export");
+  const std::vector<Network::Weight>& weights = network.weights;
+  std::vector<Port> ports;
+  for (const Network::Weight& weight : weights)
+    ports.push_back(port_for(weight.name, weight.first));
+  ports.insert(ports.end(), network.inputs.begin(), network.inputs.end());
+  std::vector<Tensor> examples = values;
+  examples.insert(examples.end(), batch.begin(), batch.end());
+  const auto build = [&](Graph& graph, const Values& all) {
+    const auto inputs = all.begin() + std::ssize(weights);
+    Network::Pass pass{{all.begin(), inputs}, Values(weights.size())};
+    return network.apply(graph, {inputs, all.end()}, pass);
+  };
+
+  const auto file = FileBytes::copy_of(traced_onnx(ports, build, examples));
+  const onnx::OnnxModel model(
+      onnx::decode(file->bytes()), file, std::nullopt, [&](onnx::GraphProto& graph) {
+        graph.inputs.erase(graph.inputs.begin(), graph.inputs.begin() + std::ssize(weights));
+        for (size_t i = 0; i < weights.size(); ++i)
+          graph.initializers.push_back(
+              {{weights[i].name, values[i].shape(), exporting::element_type(values[i].dtype())},
+               values[i]});
+      });
+  rewrite_onnx(path, file->bytes(), model.proto().graph, {});
 }
 
 std::unique_ptr<Network> traced_network(std::string name, const NamedTensors& weights,

@@ -23,6 +23,10 @@ std::vector<Port> open_ports(const std::vector<std::string>& names);
 std::string traced_onnx(const std::vector<Port>& inputs, const Build& build,
                         const std::vector<Tensor>& examples);
 
+/// `Network::write_onnx` for one that has no ONNX nodes of its own.
+void write_traced(const Network& network, const std::string& path,
+                  const std::vector<Tensor>& values, const std::vector<Tensor>& batch);
+
 /// `build` gets the weights in the order of their names, the inputs, and in training a random key.
 std::unique_ptr<Network> traced_network(std::string name, const NamedTensors& weights,
                                         const std::vector<std::string>& inputs, Build build);

@@ -1,7 +1,7 @@
 // The public API, over the Coach.
 #include "graft/train.h"
 #include "train/coach.h"
-#include "train/onnx_network.h"
+#include "train/file_network.h"
 
 namespace graft {
 
@@ -11,8 +11,9 @@ class Trainer::Engine : public Coach {
 };
 
 Trainer::Trainer(const std::string& path, const Training& training, const Options& options)
-    : engine_(std::make_unique<Engine>(onnx_network(FileBytes::open(path), path, training),
-                                       training, loss_named(training.loss), Settings(options))) {}
+    : engine_(
+          std::make_unique<Engine>(open_network(ModelFile::open(path), training, Settings(options)),
+                                   training, loss_named(training.loss), Settings(options))) {}
 
 Trainer::Trainer(Trainer&&) noexcept = default;
 Trainer& Trainer::operator=(Trainer&&) noexcept = default;

@@ -7,6 +7,7 @@
 #include "inspect/conform/compare.h"
 #include "inspect/conform/oracle.h"
 #include "inspect/conform/table.h"
+#include "ops/custom.h"
 
 namespace graft::conform {
 namespace {
@@ -21,7 +22,8 @@ TEST(Conform, EveryOpHasCasesOfItsOwn) {
     if (ops.size() == 1) tested.insert(ops[0]);
   }
   for (const Op* op : all_ops())
-    EXPECT_TRUE(op->kind == Op::Kind::leaf || op->is_tailored || tested.contains(op))
+    EXPECT_TRUE(op->kind == Op::Kind::leaf || op->is_tailored || tested.contains(op) ||
+                is_custom(*op))
         << "add a row for " << op->name << " to src/inspect/conform/table.cpp";
 }
 

@@ -4,6 +4,7 @@
 
 #include "inspect/conform/sample.h"
 #include "inspect/conform/table.h"
+#include "ops/custom.h"
 #include "ops/movement.h"
 #include "support.h"
 #include "transform/differentiate.h"
@@ -123,7 +124,7 @@ TEST(Gradients, MatchThemOnTheCpuToo) { check_rows("cpu", seed_count(0) > 0 ? 1 
 TEST(Gradients, AreCheckedForEveryOpThatHasOne) {
   std::set<std::string_view> unchecked;
   for (const Op* op : all_ops())
-    if (op->gradient != nullptr && !op->is_tailored) unchecked.insert(op->name);
+    if (op->gradient != nullptr && !op->is_tailored && !is_custom(*op)) unchecked.insert(op->name);
   for (const Row& row : conform::op_table())
     if (const std::optional<conform::Sample> sample = sample_of(row))
       for (const Node& node : sample->graph.nodes()) unchecked.erase(node.op->name);

@@ -83,7 +83,9 @@ TEST(RandomGraph, ReachesEveryPrimitive) {
     for (const Node& node : compiled.program->graph.nodes()) reached.insert(node.op);
   }
   for (const Op* op : all_ops())
-    EXPECT_TRUE(op->evaluate == nullptr || op->is_tailored || reached.contains(op)) << op->name;
+    EXPECT_TRUE(op->evaluate == nullptr || op->is_tailored || is_custom(*op) ||
+                reached.contains(op))
+        << op->name;
 }
 
 TEST(RandomGraph, ExposesABrokenRewrite) {

@@ -8,6 +8,7 @@ in another language, such as `text`, is only for show.
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -42,6 +43,7 @@ def run(page, classifier, tmp_path, request):
     np.save(tmp_path / "x.npy", normal(2, 4))
     np.savez(tmp_path / "in.npz", x=normal(2, 4))
     (tmp_path / ".venv").symlink_to(sys.prefix)
+    shutil.copytree(ROOT / "tests/data/paddle-3", tmp_path / "inference")
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     return lambda *command: subprocess.check_call(command, cwd=tmp_path, env=environment)
@@ -59,7 +61,8 @@ def test_shell(page, run):
 def test_python(page, run):
     if page.name == "pytorch.md":
         pytest.skip("tests/torch runs these, in the environment that has PyTorch")
-    run(sys.executable, "-c", "\n".join(blocks(page, "python")))
+    without_pytorch = [code for code in blocks(page, "python") if "import torch" not in code]
+    run(sys.executable, "-c", "\n".join(without_pytorch))
 
 
 @pages_with("cpp")

@@ -1,13 +1,16 @@
-"""The code blocks of docs/pytorch.md work as they are written."""
+"""The code blocks of the pages that use PyTorch work as they are written."""
 
 import re
 import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 
-def test_the_examples(tmp_path):
-    page = (Path(__file__).parents[2] / "docs" / "pytorch.md").read_text()
+
+@pytest.mark.parametrize("name", ["pytorch.md", "custom-ops.md"])
+def test_the_examples(name, tmp_path):
+    page = (Path(__file__).parents[2] / "docs" / name).read_text()
     code = "\n".join(re.findall(r"^```python\n(.*?)^```", page, re.MULTILINE | re.DOTALL))
     assert "graft.Session" in code
     subprocess.check_call([sys.executable, "-c", code], cwd=tmp_path)

@@ -7,6 +7,7 @@ import torch
 from torch.fx import Node
 
 from graft import _ir as ir
+from graft._custom import settings_of, signature_of
 from graft._eager.dtypes import TYPE_NAMES
 
 DTYPES = {getattr(torch, name): short for short, name in TYPE_NAMES.items()}
@@ -82,4 +83,28 @@ def find_translator(target: Any) -> Callable[..., Any] | None:
     if not isinstance(target, torch._ops.OpOverload) or target._schema.is_mutable:
         return None
     name = target._schema.name.removeprefix("aten::")
-    return TRANSLATORS.get(f"{name}.{target._overloadname}") or TRANSLATORS.get(name)
+    return (
+        TRANSLATORS.get(f"{name}.{target._overloadname}")
+        or TRANSLATORS.get(name)
+        or _custom(target._schema)
+    )
+
+
+def _custom(schema: Any) -> Callable[..., Any] | None:
+    """Tensors are the operands of a registered op, and the other arguments its attributes."""
+    if ir.native.custom_signature(schema.name) is None:
+        return None
+    names = [each.name for each in schema.arguments if each.name not in IMPLIED]
+
+    def translate(_: Call, *arguments: Any) -> Any:
+        operands = [each for each in arguments if isinstance(each, ir.Value)]
+        attributes = {
+            name: each
+            for name, each in zip(names, arguments, strict=True)
+            if not isinstance(each, ir.Value | None)
+        }
+        name = signature_of(schema.name)[0]
+        results = ir.native.apply_custom(name, operands, settings_of(name, attributes))
+        return results if len(schema.returns) > 1 else results[0]
+
+    return translate

@@ -12,7 +12,7 @@ extern const Anchor attention_anchor, winograd_anchor, depthwise_anchor, contrac
     loops_anchor;
 extern const Anchor recurrent_anchor, scan_anchor, sort_anchor, scatter_anchor, suppress_anchor;
 extern const Anchor attention_gradient_anchor, weight_gradient_anchor;
-extern const Anchor paged_attention_anchor, paged_write_anchor, block_matmul_anchor;
+extern const Anchor paged_attention_anchor, paged_write_anchor, block_matmul_anchor, custom_anchor;
 
 /// For a region of the loops' kind. Nothing unless it reads along one axis and writes along
 /// another.

@@ -16,7 +16,7 @@ const Anchor* anchor_for(const Node& node) {
        {&attention_anchor, &winograd_anchor, &depthwise_anchor, &contraction_anchor,
         &recurrent_anchor, &scan_anchor, &sort_anchor, &scatter_anchor, &suppress_anchor,
         &attention_gradient_anchor, &weight_gradient_anchor, &paged_attention_anchor,
-        &paged_write_anchor, &block_matmul_anchor, &loops_anchor})
+        &paged_write_anchor, &block_matmul_anchor, &custom_anchor, &loops_anchor})
     if (anchor->takes(node)) return anchor;
   return nullptr;
 }

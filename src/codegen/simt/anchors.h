@@ -9,6 +9,6 @@ namespace graft::simt {
 using Anchor = AnchorFor<Target>;
 
 extern const Anchor attention_anchor, paged_attention_anchor, product_anchor, loops_anchor;
-extern const Anchor scan_anchor, sort_anchor, scatter_anchor, paged_write_anchor;
+extern const Anchor scan_anchor, sort_anchor, scatter_anchor, paged_write_anchor, custom_anchor;
 
 }  // namespace graft::simt

@@ -14,7 +14,7 @@ constexpr std::string_view prelude =
 const Anchor* anchor_for(const Node& node) {
   for (const Anchor* anchor :
        {&attention_anchor, &paged_attention_anchor, &product_anchor, &scan_anchor, &sort_anchor,
-        &scatter_anchor, &paged_write_anchor, &loops_anchor})
+        &scatter_anchor, &paged_write_anchor, &custom_anchor, &loops_anchor})
     if (anchor->takes(node)) return anchor;
   return nullptr;
 }

@@ -29,7 +29,11 @@ const Attribute& Attributes::read(std::string_view name) {
 
 const Attribute& Attributes::read(std::string_view name, Kind kind, std::string_view described) {
   const Attribute& attribute = read(name);
-  if (attribute.kind != kind || (kind == Kind::graph && !attribute.graph))
+  const auto as_real = [&](Kind each) {
+    if (!attribute.is_any_number) return each;
+    return each == Kind::integer ? Kind::real : each == Kind::integers ? Kind::reals : each;
+  };
+  if (as_real(attribute.kind) != as_real(kind) || (kind == Kind::graph && !attribute.graph))
     throw malformed(bad_input("its attribute '{}' must be {}", name, described));
   return attribute;
 }
@@ -55,6 +59,12 @@ Ints Attributes::integers(std::string_view attribute, std::optional<Ints> fallba
 
 std::vector<double> Attributes::reals(std::string_view attribute) {
   return read(attribute, Kind::reals, "a list of floats").reals;
+}
+
+double Attributes::any_number(std::string_view attribute, double fallback) {
+  if (!has(attribute)) return fallback;
+  const bool is_whole = read(attribute).kind == Kind::integer;
+  return is_whole ? static_cast<double>(integer(attribute)) : real(attribute);
 }
 
 const std::string& Attributes::text(std::string_view attribute) {
@@ -91,7 +101,8 @@ void Attributes::ignore(std::string_view attribute) {
 
 void Attributes::check_all_read() const {
   for (size_t i = 0; i < attributes_.size(); ++i)
-    if (!read_[i]) throw unsupported(sformat("its attribute '{}'", attributes_[i].name));
+    if (!read_[i] && !attributes_[i].value->is_idle)
+      throw unsupported(sformat("its attribute '{}'", attributes_[i].name));
 }
 
 }  // namespace graft::onnx

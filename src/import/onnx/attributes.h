@@ -34,6 +34,7 @@ class Attributes {
   int64_t integer(std::string_view attribute, std::optional<int64_t> fallback = {});
   bool flag(std::string_view attribute, bool fallback = false);
   double real(std::string_view attribute, std::optional<double> fallback = {});
+  double any_number(std::string_view attribute, double fallback);
   Ints integers(std::string_view attribute, std::optional<Ints> fallback = {});
   std::vector<double> reals(std::string_view attribute);
   const std::string& text(std::string_view attribute);

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "import/onnx/translate.h"
+#include "import/onnx/translators.h"
 #include "ops/movement.h"
 
 namespace graft::onnx {
@@ -24,13 +25,13 @@ bool Call::has(size_t input) const {
 }
 
 std::string_view Call::name(size_t input) const {
-  return scope_.code.variables[node_.inputs[input]].name;
+  return given_ != nullptr ? "an operand" : scope_.code.variables[node_.inputs[input]].name;
 }
 
 Item Call::item(size_t input) {
   if (!has(input)) throw malformed(bad_input("its input {} is missing", input));
   inputs_read_[input] = true;
-  return scope_[node_.inputs[input]];
+  return given_ != nullptr ? (*given_)[input] : scope_[node_.inputs[input]];
 }
 
 Value Call::operator[](size_t input) {
@@ -109,6 +110,23 @@ Value Call::entropy() {
 Item Call::on_host(decltype(HostCall::function) function, Ints attributes, Items arguments) {
   scope_.host_call = {function, std::move(attributes), std::move(arguments)};
   return {};
+}
+
+Values Call::delegate(std::string_view op, const Values& inputs,
+                      std::vector<NamedAttribute> attributes, size_t count) {
+  Instruction other{.origin = node_.origin,
+                    .opset = node_.opset,
+                    .outputs = Variables(count),
+                    .attributes = std::move(attributes)};
+  for (const Value x : inputs) other.inputs.push_back(x ? 0 : absent);
+  Call inner(other, scope_);
+  inner.given_ = &inputs;
+  inner.onces_ = onces_;
+  const Items items = (*find_translator(op))(inner);
+  onces_ = inner.onces_;
+  Values results;
+  for (size_t i = 0; i < count; ++i) results.push_back(std::get<Value>(items.at(i)));
+  return results;
 }
 
 Shape Call::sizes(std::string_view attribute, size_t input) {

@@ -21,6 +21,7 @@ class Call : public Attributes {
   Symbols& symbols() const { return graph().symbols(); }
   /// Null outside of a trainer.
   Lesson* lesson() const;
+  const std::string& op() const { return node_.origin->op; }
   int64_t opset() const { return node_.opset; }
   /// With those that nothing reads.
   size_t output_count() const { return node_.outputs.size(); }
@@ -54,6 +55,10 @@ class Call : public Attributes {
   /// Has the host compute the node's one result, while the model runs.
   Item on_host(decltype(HostCall::function) function, Ints attributes, Items arguments);
 
+  /// The first `count` results of ONNX's op, in this node's opset. A null input is left out.
+  Values delegate(std::string_view op, const Values& inputs, std::vector<NamedAttribute> attributes,
+                  size_t count);
+
   // A list that older opsets give as an attribute, and newer ones as an input.
   bool has(std::string_view attribute, size_t input) const { return has(attribute) || has(input); }
   Shape sizes(std::string_view attribute, size_t input);
@@ -74,6 +79,7 @@ class Call : public Attributes {
   Scope& scope_;
   std::vector<bool> inputs_read_;
   size_t onces_ = 0;
+  const Values* given_ = nullptr;  ///< By `delegate`, in place of variables.
 };
 
 /// The host's part of `Call::entropy`.

@@ -47,7 +47,7 @@ void check_ops(const ModelProto& model, std::span<const std::pair<GraphProto*, i
     for (const NodeProto& node : graph->nodes) {
       const std::string& op = node.origin->op;
       if (model.functions.contains({op, node.overload})) continue;
-      if (find_translator(op) == nullptr) {
+      if (find_translator(node) == nullptr) {
         refused[op].push_back(node.origin->name);
       } else if (opset < 1) {
         throw bad_input("it is truncated or incomplete: it has no version of the standard opset")
@@ -62,7 +62,10 @@ void check_ops(const ModelProto& model, std::span<const std::pair<GraphProto*, i
     if (nodes.size() > 1) list += sformat(" and {} more", nodes.size() - 1);
   }
   throw bad_input("it uses ops that are not supported:{}", list)
-      .remedy("use a version of the model without them, such as an unoptimised float export");
+      .remedy(
+          "use a version of the model without them, such as an unoptimised float export; or "
+          "register "
+          "them, as docs/custom-ops.md shows");
 }
 
 void read_tensor(TensorProto& proto, const Origin& place, Weights& weights) try {

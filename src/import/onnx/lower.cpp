@@ -139,7 +139,7 @@ class Lowering {
     const auto function = context.model.functions.find({node.origin->op, node.overload});
     if (function != context.model.functions.end())
       return call(function->second, std::move(instruction));
-    const Translator& translator = *find_translator(node.origin->op);
+    const Translator& translator = *find_translator(node);
     if (translator.expand != nullptr) {
       Expansion expansion(instruction, node, *this);
       Variables results = translator.expand(expansion);

@@ -38,6 +38,7 @@ struct TensorProto {
 };
 
 struct GraphProto;
+class Translator;
 
 struct Attribute {
   /// The numbers are those of onnx.proto, which has more.
@@ -51,7 +52,9 @@ struct Attribute {
   std::vector<std::string> texts;
   std::unique_ptr<TensorProto> tensor;
   std::unique_ptr<GraphProto> graph;
-  std::string reference;  ///< In a function: the caller's attribute that this one stands for.
+  std::string reference;       ///< In a function: the caller's attribute that this one stands for.
+  bool is_any_number = false;  ///< Whether it is both in `integers` and in `reals`.
+  bool is_idle = false;        ///< Whether it has no effect unless a translator reads it.
 };
 
 struct NodeProto {
@@ -62,6 +65,8 @@ struct NodeProto {
   std::vector<std::string> inputs, outputs;
   std::vector<Attribute> attributes;
   std::string_view wire;  ///< As the file has it.
+  /// Another front end has found it. Otherwise the op's name tells.
+  const Translator* translator = nullptr;
 };
 
 struct ValueInfo {

@@ -5,6 +5,7 @@
 
 #include "import/onnx/nibbles.h"
 #include "import/onnx/translators.h"
+#include "ops/custom.h"
 
 namespace graft::onnx {
 namespace {
@@ -18,6 +19,16 @@ Error untrainable() {
   return bad_input("a size or a branch depends on data here, which cannot be trained through")
       .remedy("train the part before it, by naming a value as the output");
 }
+
+Values apply_registered(Call& c) {
+  const std::shared_ptr<const Custom> op = find_custom(c.op());
+  std::vector<double> settings;
+  for (const Custom::Setting& each : op->settings)
+    settings.push_back(c.any_number(each.name, each.fallback));
+  return apply_custom(*op, c.inputs(), settings);
+}
+
+constexpr Translator custom_translator = {"", apply_registered};
 
 }  // namespace
 
@@ -58,9 +69,16 @@ const Translator* find_translator(std::string_view op) {
   return nullptr;
 }
 
+const Translator* find_translator(const NodeProto& node) {
+  if (node.translator != nullptr) return node.translator;
+  if (const Translator* own = find_translator(node.origin->op)) return own;
+  return find_custom(node.origin->op) ? &custom_translator : nullptr;
+}
+
 Items Translator::operator()(Call& call) const {
   if (one_ != nullptr) return {one_(call)};
   if (item_ != nullptr) return {item_(call)};
+  if (items_ != nullptr) return items_(call);
   const Values results = many_(call);
   return {results.begin(), results.end()};
 }

@@ -13,8 +13,8 @@ class Expansion;
 
 class Translator {
  public:
-  /// `function` takes a `Call&`, and gives a `Value`, `Values` or an `Item`. For an op with
-  /// subgraphs, it takes an `Expansion&`.
+  /// `function` takes a `Call&`, and gives a `Value`, `Values`, an `Item` or `Items`. For an op
+  /// with subgraphs, it takes an `Expansion&`.
   template <class Function>
   constexpr Translator(std::string_view op, Function function) : op(op) {
     if constexpr (std::is_invocable_v<Function, Expansion&>) {
@@ -23,6 +23,8 @@ class Translator {
       one_ = function;
     } else if constexpr (std::is_same_v<std::invoke_result_t<Function, Call&>, Item>) {
       item_ = function;
+    } else if constexpr (std::is_same_v<std::invoke_result_t<Function, Call&>, Items>) {
+      items_ = function;
     } else {
       many_ = function;
     }
@@ -37,6 +39,7 @@ class Translator {
   Value (*one_)(Call&) = nullptr;
   Values (*many_)(Call&) = nullptr;
   Item (*item_)(Call&) = nullptr;
+  Items (*items_)(Call&) = nullptr;
 };
 
 using Translators = std::span<const Translator>;
@@ -70,7 +73,9 @@ Translators text_ops();
 Translators window_ops();
 
 std::vector<Translators> all_translators();
-/// Null if there is none.
+// Null if there is none.
 const Translator* find_translator(std::string_view op);
+/// A custom op stands in only for one that graft lacks.
+const Translator* find_translator(const NodeProto& node);
 
 }  // namespace graft::onnx

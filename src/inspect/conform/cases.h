@@ -49,5 +49,8 @@ Cases collective_cases();
 /// How a provider's kernels behave, whatever they compute.
 Cases kernel_cases(const ProviderName& provider);
 Cases op_cases(const ProviderName& provider);
+Cases custom_cases(const ProviderName& provider, const std::vector<std::string>& names);
+/// The same for one op, in this process.
+Verdict check_custom(const std::string& name, const Provider& provider, KernelCache& cache);
 
 }  // namespace graft::conform

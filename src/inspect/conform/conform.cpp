@@ -12,6 +12,7 @@
 #include "inspect/conform/cases.h"
 #include "inspect/conform/gaps.h"
 #include "inspect/conform/worker.h"
+#include "ops/custom.h"
 
 namespace graft::conform {
 
@@ -19,12 +20,14 @@ namespace graft::conform {
 struct Survey {
   std::string device, description, warning, command;
   std::vector<ProviderName> providers;
+  std::vector<std::string> custom_ops;
 };
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Verdict, result, detail, saturates)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Gap, op, types, parts, cnn, transformer)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProviderName, index, name, kind)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Survey, device, description, warning, command, providers)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Survey, device, description, warning, command, providers,
+                                   custom_ops)
 
 namespace {
 
@@ -80,17 +83,20 @@ Survey survey(const Device& device, const Settings& settings) {
         found.command += " --set " + shell_word(spec.name + "=" + settings.value(spec));
   for (const auto& provider : device.providers())
     found.providers.push_back({found.providers.size(), provider->name, provider->kind});
+  load_custom_ops(settings);
+  for (const auto& op : all_custom()) found.custom_ops.push_back(op->texts.name);
   return found;
 }
 
-Cases list_cases(const std::vector<ProviderName>& providers, const std::string& filter) {
+Cases list_cases(const Survey& found, const std::string& filter) {
   Cases cases = memory_cases();
   auto add = [&](Cases more) { std::ranges::move(more, std::back_inserter(cases)); };
   add(stream_cases());
   add(collective_cases());
-  for (const ProviderName& provider : providers) {
+  for (const ProviderName& provider : found.providers) {
     add(op_cases(provider));
     add(kernel_cases(provider));
+    add(custom_cases(provider, found.custom_ops));
   }
   const bool names_one = std::ranges::count(cases, filter, &Case::name) > 0;
   std::erase_if(cases, [&](const Case& each) {
@@ -156,8 +162,7 @@ Report run(const Settings& settings, const std::string& filter) {
   const Survey found = ask_apart(inside, [&](Device& device) { return survey(device, inside); });
   if (!found.warning.empty()) warn(found.warning);
   Report report{found.device, found.description, found.command,
-                run_cases(list_cases(found.providers, filter), inside, settings.threads),
-                !filter.empty()};
+                run_cases(list_cases(found, filter), inside, settings.threads), !filter.empty()};
   if (report.findings.empty()) {
     std::vector<std::string> starts = {"memory/", "streams/", "collectives/"};
     for (const ProviderName& provider : found.providers) starts.push_back(provider.name + "/");

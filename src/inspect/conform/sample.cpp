@@ -30,9 +30,13 @@ bool remove_word(std::string& text, std::string_view word) {
 /// Puts in the type, and as many sizes as are given.
 std::string spelled_out(const std::string& expression, DType dtype, const Ints& sizes) {
   std::string text;
+  bool is_quoted = false;
   for (size_t i = 0; i < expression.size(); ++i) {
     const auto symbol = static_cast<size_t>(expression[i + 1] - '0');
-    if (expression[i] == 's' && symbol < sizes.size()) {
+    is_quoted ^= expression[i] == '"';
+    if (is_quoted) {
+      text += expression[i];
+    } else if (expression[i] == 's' && symbol < sizes.size()) {
       text += std::to_string(sizes[symbol]);
       ++i;
     } else {

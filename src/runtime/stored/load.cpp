@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/parallel.h"
+#include "import/mistakes.h"
 #include "runtime/stored/stored.h"
 #include "runtime/stored/table.h"
 

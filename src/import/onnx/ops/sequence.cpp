@@ -27,6 +27,12 @@ void insert(std::vector<T>& list, T element, std::optional<int64_t> position) {
 }
 
 template <class T>
+void write(std::vector<T>& list, T element, int64_t position) {
+  if (position == std::ssize(list)) return list.push_back(element);
+  list[place(position, list.size())] = element;
+}
+
+template <class T>
 void erase(std::vector<T>& list, int64_t position) {
   list.erase(list.begin() + place(position, list.size()));
 }
@@ -74,6 +80,12 @@ Datum inserted(const Ints& /*attributes*/, Data x) {
   Sequence sequence = own(x[0]);
   insert(*sequence, std::get<Tensor>(x[1]),
          x.size() > 2 ? std::optional(number(x[2])) : std::nullopt);
+  return sequence;
+}
+
+Datum written(const Ints& /*attributes*/, Data x) {
+  Sequence sequence = own(x[0]);
+  write(*sequence, std::get<Tensor>(x[1]), number(x[2]));
   return sequence;
 }
 
@@ -170,15 +182,7 @@ Item split_to_sequence(Call& c) {
 }
 
 Item concat_from_sequence(Call& c) {
-  Item sequence = sequence_input(c, 0);
-  const int64_t axis = c.integer("axis");
-  const bool is_new_axis = c.flag("new_axis");
-  Values* list = std::get_if<Values>(&sequence);
-  if (list == nullptr) return c.on_host(host::concatenated, {axis, is_new_axis}, {sequence});
-  if (list->empty()) throw nothing_to_join();
-  if (is_new_axis)
-    for (Value& part : *list) part = unsqueeze(part, {axis});
-  return concat(*list, axis);
+  return concatenated(c, sequence_input(c, 0), c.integer("axis"), c.flag("new_axis"));
 }
 
 Item sequence_at(Call& c) { return element_of(c, sequence_input(c, 0), position_input(c, 1)); }
@@ -222,9 +226,9 @@ constexpr Translator table[] = {
 }  // namespace
 
 const std::map<std::string, decltype(HostCall::function)> host_functions = {
-    {"length", host::length}, {"element", host::element}, {"inserted", host::inserted},
-    {"erased", host::erased}, {"split", host::split},     {"concatenated", host::concatenated},
-    {"entropy", draw_entropy}};
+    {"length", host::length},  {"element", host::element}, {"inserted", host::inserted},
+    {"erased", host::erased},  {"split", host::split},     {"concatenated", host::concatenated},
+    {"entropy", draw_entropy}, {"written", host::written}};
 
 Item sequence_input(Call& c, size_t input) {
   Item item = c.item(input);
@@ -254,6 +258,23 @@ Item inserted(Call& c, Item sequence, Value x, Value position) {
   if (list == nullptr) return c.on_host(host::inserted, {}, {sequence, x});
   insert(*list, x, known);
   return sequence;
+}
+
+Item written(Call& c, Item sequence, Value x, Value position) {
+  Values* list = std::get_if<Values>(&sequence);
+  const std::optional<int64_t> known = constant_position(position);
+  if (list == nullptr || !known) return c.on_host(host::written, {}, {sequence, x, position});
+  write(*list, x, *known);
+  return sequence;
+}
+
+Item concatenated(Call& c, Item sequence, int64_t axis, bool is_new_axis) {
+  Values* list = std::get_if<Values>(&sequence);
+  if (list == nullptr) return c.on_host(host::concatenated, {axis, is_new_axis}, {sequence});
+  if (list->empty()) throw nothing_to_join();
+  if (is_new_axis)
+    for (Value& part : *list) part = unsqueeze(part, {axis});
+  return concat(*list, axis);
 }
 
 Item stacked(Call& c, Item sequence, Value if_empty) {

@@ -1,14 +1,18 @@
-#include "train/onnx_network.h"
+#include "train/file_network.h"
 
 #include <algorithm>
 #include <set>
 
 #include "base/error.h"
 #include "base/log.h"
+#include "device/loader.h"
 #include "export/onnx_message.h"
+#include "import/mistakes.h"
 #include "import/onnx/load.h"
+#include "import/paddle/load.h"
 #include "train/onnx_weights.h"
 #include "train/onnx_writer.h"
+#include "train/traced.h"
 
 namespace graft {
 namespace {
@@ -67,38 +71,9 @@ void restore_unused(const std::vector<onnx::TensorProto>& all, GraphProto& graph
         graph.initializers.push_back({each.stored, file.read(each.stored)});
 }
 
-class OnnxNetwork : public Network {
+/// What the formats share.
+class FileNetwork : public Network {
  public:
-  OnnxNetwork(std::shared_ptr<const FileBytes> file, const std::optional<std::string>& path,
-              const Training& training)
-      : file_(std::move(file)) {
-    refuse_mistaken_file(file_->bytes(), "an ONNX model");
-    onnx::ModelProto proto = onnx::decode(file_->bytes());
-    if (!proto.graph.outputs.empty() && (!training.output.empty() || training.head != 0))
-      end_anew(proto.graph, path, training);
-    const std::vector<onnx::TensorProto> stored = proto.graph.initializers;
-    model_ = std::make_unique<OnnxModel>(std::move(proto), file_, path, [&](GraphProto& graph) {
-      restore_unused(stored, graph, onnx::Weights(file_, path));
-      gather_weights(graph);
-    });
-    inputs = model_->inputs;
-
-    const GraphProto& graph = model_->proto().graph;
-    const std::vector<std::optional<WeightRole>> roles = weight_roles(graph);
-    for (size_t i = 0; i < roles.size(); ++i) {
-      if (!roles[i]) continue;
-      const onnx::TensorProto& each = graph.initializers[i];
-      weights.push_back({each.stored.name, each.tensor, *roles[i]});
-      positions_.push_back(i);
-    }
-    if (has_folded_batch_norm(graph))
-      warn(
-          sformat("{} seems to have been exported for inference, with any batch norm folded into "
-                  "its convolutions. It can be fine-tuned, but may need a lower learning rate; "
-                  "try: export it in training mode",
-                  path.value_or("the model")));
-  }
-
   Values apply(Graph& graph, const Values& given, Pass& pass) const override {
     onnx::Lesson lesson{.key = pass.key, .replicas = pass.replicas};
     for (size_t i = 0; i < weights.size(); ++i) {
@@ -111,28 +86,38 @@ class OnnxNetwork : public Network {
     return outputs;
   }
 
-  void write_onnx(const std::string& path, const std::vector<Tensor>& values,
-                  const std::vector<Tensor>& /*batch*/) const override {
-    std::map<size_t, Tensor> replaced;
-    for (size_t i = 0; i < values.size(); ++i) replaced[positions_[i]] = values[i];
-    rewrite_onnx(path, file_->bytes(), model_->proto().graph, replaced);
-  }
-
   void check_unchanged() const override { model_->check_unchanged(); }
 
- private:
-  /// Makes the value that `training` names, or a head on it, the only output.
-  void end_anew(GraphProto& graph, const std::optional<std::string>& path,
-                const Training& training) {
+ protected:
+  /// The initializers point into `file`.
+  FileNetwork(std::shared_ptr<const FileBytes> file, std::optional<std::string> path)
+      : file_(std::move(file)), path_(std::move(path)) {}
+
+  /// By initializer. One without a role is no weight.
+  void adopt(const std::vector<std::optional<WeightRole>>& roles) {
+    inputs = model_->inputs;
+    for (size_t i = 0; i < roles.size(); ++i) {
+      if (!roles[i]) continue;
+      const onnx::TensorProto& each = model_->proto().graph.initializers[i];
+      weights.push_back({each.stored.name, each.tensor, *roles[i]});
+      positions_.push_back(i);
+    }
+  }
+
+  /// Makes the value that `training` names, or a head on it, the only output. `decode` gives the
+  /// model once more.
+  void end_anew(GraphProto& graph, const Training& training,
+                const std::function<onnx::ModelProto()>& decode) {
+    if (graph.outputs.empty() || (training.output.empty() && training.head == 0)) return;
     const std::string value =
         training.output.empty() ? graph.outputs[0].port.name : training.output;
     check_has_value(graph, value);
     if (training.head < 0 || training.head > most_head_outputs)
       throw bad_input("head cannot be {}", training.head)
           .remedy(sformat("a number of outputs up to {}", most_head_outputs));
-    onnx::ModelProto cut = onnx::decode(file_->bytes());
+    onnx::ModelProto cut = decode();
     cut.graph.outputs = {{.port = {.name = value, .ranked = false}}};
-    const OnnxModel trunk(std::move(cut), file_, path);
+    const OnnxModel trunk(std::move(cut), file_, path_);
     const Type type = output_type(trunk);
     if (training.head == 0) {
       exporting::Message out;
@@ -147,9 +132,12 @@ class OnnxNetwork : public Network {
     GraphProto ending = onnx::decode(ending_).graph;
     // An old head may have the new one's names.
     const GraphProto& live = trunk.proto().graph;
+    std::set<std::string> given;
+    for (const onnx::NodeProto& node : live.nodes)
+      given.insert(node.outputs.begin(), node.outputs.end());
     std::erase_if(graph.nodes, [&](const onnx::NodeProto& node) {
-      return std::ranges::none_of(live.nodes,
-                                  [&](auto& kept) { return kept.wire.data() == node.wire.data(); });
+      return std::ranges::none_of(
+          node.outputs, [&](auto& name) { return !name.empty() && given.contains(name); });
     });
     std::erase_if(graph.initializers, [&](const onnx::TensorProto& weight) {
       return std::ranges::none_of(
@@ -162,23 +150,88 @@ class OnnxNetwork : public Network {
   }
 
   std::shared_ptr<const FileBytes> file_;
+  std::optional<std::string> path_;
   std::string ending_;  ///< The model's protos point into it, as they do into the file.
   std::unique_ptr<OnnxModel> model_;
   std::vector<size_t> positions_;  ///< Of each weight among the initializers.
 };
 
+class OnnxNetwork : public FileNetwork {
+ public:
+  OnnxNetwork(const ModelFile& file, const Training& training)
+      : FileNetwork(file.bytes, file.path) {
+    refuse_mistaken_file(file_->bytes(), "an ONNX model");
+    const auto decode = [&] { return onnx::decode(file_->bytes()); };
+    onnx::ModelProto proto = decode();
+    end_anew(proto.graph, training, decode);
+    const std::vector<onnx::TensorProto> stored = proto.graph.initializers;
+    model_ = std::make_unique<OnnxModel>(std::move(proto), file_, path_, [&](GraphProto& graph) {
+      restore_unused(stored, graph, onnx::Weights(file_, path_));
+      gather_weights(graph);
+    });
+    adopt(weight_roles(model_->proto().graph));
+    if (has_folded_batch_norm(model_->proto().graph))
+      warn(
+          sformat("{} seems to have been exported for inference, with any batch norm folded into "
+                  "its convolutions. It can be fine-tuned, but may need a lower learning rate; "
+                  "try: export it in training mode",
+                  file.name()));
+  }
+
+  void write_onnx(const std::string& path, const std::vector<Tensor>& values,
+                  const std::vector<Tensor>& /*batch*/) const override {
+    std::map<size_t, Tensor> replaced;
+    for (size_t i = 0; i < values.size(); ++i) replaced[positions_[i]] = values[i];
+    rewrite_onnx(path, file_->bytes(), model_->proto().graph, replaced);
+  }
+};
+
+class PaddleNetwork : public FileNetwork {
+ public:
+  PaddleNetwork(paddle::Decoded decoded, const ModelFile& file, const Training& training)
+      : FileNetwork(decoded.parameters, {}) {
+    paddle::Decoded again;
+    end_anew(decoded.model.graph, training, [&] {
+      again = paddle::decode(file);
+      return std::move(again.model);
+    });
+    const std::vector<onnx::TensorProto> stored = decoded.model.graph.initializers;
+    model_ = std::make_unique<OnnxModel>(
+        std::move(decoded.model), file_, path_,
+        [&](GraphProto& graph) { restore_unused(stored, graph, onnx::Weights(file_, path_)); });
+    std::vector<std::optional<WeightRole>> roles;
+    for (const auto& [stored, tensor] : model_->proto().graph.initializers) {
+      const WeightRole role = decoded.statistics.contains(stored.name) ? WeightRole::statistic
+                              : decoded.buffers.contains(stored.name)  ? WeightRole::constant
+                                                                       : WeightRole::parameter;
+      roles.push_back(is_float(tensor.dtype()) && tensor.count() > 0 ? std::optional(role)
+                                                                     : std::nullopt);
+    }
+    adopt(roles);
+  }
+
+  void write_onnx(const std::string& path, const std::vector<Tensor>& values,
+                  const std::vector<Tensor>& batch) const override {
+    write_traced(*this, path, values, batch);
+  }
+};
+
 }  // namespace
 
-std::unique_ptr<Network> onnx_network(std::shared_ptr<const FileBytes> file,
-                                      const std::optional<std::string>& path,
-                                      const Training& training) {
-  const std::string name = path.value_or("the model");
+std::unique_ptr<Network> open_network(const ModelFile& file, const Training& training,
+                                      const Settings& settings) {
+  load_custom_ops(settings);
   try {
-    auto network = std::make_unique<OnnxNetwork>(std::move(file), path, training);
-    network->name = name;
+    std::unique_ptr<Network> network;
+    if (paddle::is_program(file)) {
+      network = std::make_unique<PaddleNetwork>(paddle::decode(file), file, training);
+    } else {
+      network = std::make_unique<OnnxNetwork>(file, training);
+    }
+    network->name = file.name();
     return network;
   } catch (const Error& error) {
-    throw error.at(name);
+    throw error.at(file.name());
   }
 }
 

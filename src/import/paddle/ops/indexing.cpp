@@ -1,0 +1,166 @@
+// Ops that read or write a part of a tensor: a slice, or the elements that indices pick.
+#include "import/onnx/ops/sequence.h"
+#include "import/paddle/ops/common.h"
+#include "ops/gather.h"
+#include "ops/serial.h"
+
+namespace graft::paddle {
+namespace {
+
+/// The operands from `first` on are the starts, the ends and any steps.
+Value cut(Call& c, Value x, size_t first) {
+  const Shape starts = sizes_at(c, first);
+  Shape ends = sizes_at(c, first + 1);
+  const Shape steps = c.has(first + 2) ? sizes_at(c, first + 2) : Shape(starts.size(), 1);
+  check_length("steps", steps, ends.size());
+  // Going backward, Paddle takes this end for the place before the first element.
+  for (size_t i = 0; i < ends.size(); ++i)
+    if (ends[i] == -1 && c.symbols().less(steps[i], 0)) ends[i] = INT64_MIN;
+  Values inputs = {x};
+  for (const Shape& list : {starts, ends, shape_of(c.integers("axes")), steps})
+    inputs.push_back(size_list(c.graph(), list));
+  return as_onnx(c, "Slice", inputs);
+}
+
+Item sliced(Call& c) {
+  const Ints dropped = c.integers("decrease_axis", Ints());
+  if (std::holds_alternative<Value>(c.item(0))) return squeeze(cut(c, c[0], 1), dropped);
+  if (dropped.empty()) throw unsupported("a slice of an array");
+  c.ignore(2);
+  const Value position = std::holds_alternative<Value>(c.item(1)) ? c[1] : list_at(c, 1)[0];
+  return onnx::element_of(c, onnx::sequence_input(c, 0), reshape(cast(position, DType::i64), {}));
+}
+
+/// Stretches `x` to a shape, before which it may have more axes of size 1.
+Value fitted(Value x, const Shape& shape) {
+  return broadcast(squeeze(x, axes_between(0, x.rank() - std::ssize(shape))), shape);
+}
+
+Value with_slice(Call& c, Value update, size_t bounds) {
+  const Value x = c[0];
+  Value places = cut(c, reshape(iota(c.graph(), x.type().count()), x.shape()), bounds);
+  // New axes are counted among the dropped ones too.
+  const Ints added = c.integers("none_axes", Ints());
+  Ints dropped = c.integers("decrease_axes", Ints());
+  for (int64_t& axis : dropped)
+    for (const int64_t before : added) axis += before <= axis ? 1 : 0;
+  places = squeeze(unsqueeze(places, added), dropped);
+  update = flattened(fitted(cast(update, x.dtype()), places.shape()));
+  return reshape(scatter(flattened(x), flattened(places), update, 0), x.shape());
+}
+
+Value listed_update(Call& c) {
+  std::string_view list = "values";
+  for (const std::string_view old :
+       {"bool_values", "int32_values", "int64_values", "fp32_values", "fp64_values"})
+    if (c.has(old) && c.tensor(old).count() > 0) list = old;
+  return reshape(c.graph().constant(c.tensor(list)), shape_of(c.integers("shape")));
+}
+
+Value old_set_value(Call& c) {
+  c.ignore("dtype");
+  if (c.has(1)) c.ignore("shape");
+  return with_slice(c, c.has(1) ? c[1] : listed_update(c), 2);
+}
+
+/// Paddle takes a column for a list.
+Value index_list(Value indices) { return indices.rank() == 2 ? squeeze(indices, {1}) : indices; }
+
+Value looked_up(Call& c) {
+  const Value rows = take(c[1], c[0], 0);
+  const int64_t padding = c.integer("padding_idx", -1);
+  if (padding < 0) return rows;
+  return select(unsqueeze(equal(c[0], static_cast<double>(padding)), {-1}), 0, rows);
+}
+
+Value scattered_rows(Call& c) {
+  const Value x = c[0], rows = along(flattened(c[1]), 0, x.rank());
+  const Value updates = c[1].rank() == 0 ? unsqueeze(c[2], {0}) : c[2];
+  if (c.flag("overwrite", true)) return scatter(x, rows, updates, 0);
+  return scatter(scatter(x, rows, scalar_like(x, 0), 0), rows, updates, 0, "add");
+}
+
+Value put_along_axis(Call& c) {
+  if (!c.flag("include_self", true)) throw unsupported("include_self=False");
+  const std::string_view how = c.choice("reduce", {"assign", "add", "mul", "multiply"});
+  return as_onnx(
+      c, "ScatterElements", {c[0], c[1], broadcast(c[2], c[1].shape())},
+      {{"axis", c.integer("axis")}, {"reduction", how == "assign" ? "none" : how.substr(0, 3)}});
+}
+
+Value put_at(Call& c) {
+  const Value x = c[0];
+  Values indices = list_at(c, 1);
+  Value places;
+  if (indices.size() == 1 && indices[0].dtype() == DType::boolean) {
+    places = swap_axes(as_onnx(c, "NonZero", indices), 0, 1);
+  } else {
+    indices = broadcastable(indices);
+    Shape shape;
+    for (const Value index : indices) {
+      if (index.dtype() == DType::boolean) throw unsupported("a mask beside other indices");
+      shape = check::broadcast(c.symbols(), shape, index.shape());
+    }
+    for (Value& index : indices) index = unsqueeze(broadcast(cast(index, DType::i64), shape), {-1});
+    places = concat(indices, -1);
+  }
+  const int64_t depth = c.symbols().specialise(places.dim(-1));
+  check::rank_at_least(x.type(), static_cast<int>(depth));
+  const Shape shape = joined(dims(places, 0, places.rank() - 1), dims(x, depth, x.rank()));
+  return as_onnx(c, "ScatterND", {x, places, fitted(cast(c[2], x.dtype()), shape)},
+                 {{"reduction", c.flag("accumulate") ? "add" : "none"}});
+}
+
+Value masked(Call& c) {
+  const Values both = broadcastable({c[0], c[1]});
+  const Shape shape = check::broadcast(c.symbols(), both[0].shape(), both[1].shape());
+  return as_onnx(c, "Compress", {broadcast(both[0], shape), flattened(broadcast(both[1], shape))});
+}
+
+Value one_hot(Call& c) {
+  c.ignore("allow_out_of_range");
+  const Value classes = iota(c.graph(), c.size(1));
+  return cast(equal(unsqueeze(cast(c[0], DType::i64), {-1}), classes), result_type(c, DType::f32));
+}
+
+// clang-format off
+constexpr Row table[] = {
+    {"slice",           sliced,
+     "Input StartsTensor|StartsTensorList[]|starts EndsTensor|EndsTensorList[]|ends"},
+    {"strided_slice",   sliced,
+     "Input StartsTensor|StartsTensorList[]|starts EndsTensor|EndsTensorList[]|ends "
+     "StridesTensor|StridesTensorList[]|strides"},
+    {"set_value",             [](Call& c) { return with_slice(c, listed_update(c), 1); }, ":"},
+    {"set_value_with_tensor", [](Call& c) { return with_slice(c, c[1], 2); }},
+    {"",                old_set_value,
+     "set_value: Input ValueTensor StartsTensorList[]|starts EndsTensorList[]|ends "
+     "StepsTensorList[]|steps"},
+
+    {"gather",          [](Call& c) { return take(c[0], index_list(c[1]), c.has(2) ? integer_at(c, 2) : 0); },
+                        "X Index Axis|axis"},
+    {"index_select",    [](Call& c) { return take(c[0], index_list(c[1]), c.integer("axis")); },
+                        "X Index axis=dim"},
+    {"embedding",       looked_up, "lookup_table_v2: Ids W"},
+    {"gather_nd",       like<"GatherND">, "X Index"},
+    {"index_sample",    [](Call& c) { return gather(c[0], c[1], 1); }, "X Index"},
+    {"take_along_axis", [](Call& c) { return as_onnx(c, "GatherElements", c.inputs(), {{"axis", c.integer("axis")}}); },
+                        "Input Index axis=Axis -> Result"},
+    {"masked_select",   masked, "X Mask -> Y"},
+    {"nonzero",         [](Call& c) { return swap_axes(like<"NonZero">(c), 0, 1); },
+                        "where_index: Condition"},
+    {"one_hot",         one_hot, "one_hot_v2: X depth_tensor|depth"},
+
+    {"scatter",         scattered_rows, "X Ids Updates"},
+    {"scatter_nd_add",  [](Call& c) { return as_onnx(c, "ScatterND", c.inputs(), {{"reduction", "add"}}); },
+                        "X Index Updates"},
+    {"put_along_axis",  put_along_axis,
+     "Input Index Value axis=Axis reduce=Reduce include_self=Include_self -> Result"},
+    {"index_put",       put_at, "x indices[] value -> out"},
+};
+// clang-format on
+
+}  // namespace
+
+Rows indexing_ops() { return table; }
+
+}  // namespace graft::paddle
