@@ -35,8 +35,7 @@ std::string_view without_domain(std::string_view name) { return name.substr(name
 void read_signature(Custom& op) {
   const std::string& text = op.texts.signature;
   const size_t arrow = text.find("->");
-  op.results = split_list(arrow == std::string::npos ? "y" : text.substr(arrow + 2));
-  std::vector<std::string> names = op.results;
+  std::vector<std::string> names;
   for (const std::string& part : split_list(text.substr(0, arrow))) {
     const size_t sign = part.find('=');
     names.push_back(trimmed(part.substr(0, sign)));
@@ -52,6 +51,9 @@ void read_signature(Custom& op) {
     op.settings.push_back(
         {names.back(), fallback, number.find_first_not_of("+-0123456789") == std::string::npos});
   }
+  const char* usual = std::ranges::count(names, "y") == 0 ? "y" : "out";
+  op.results = split_list(arrow == std::string::npos ? usual : text.substr(arrow + 2));
+  names.insert(names.end(), op.results.begin(), op.results.end());
   for (const std::string& name : names)
     if (!is_identifier(name) || std::ranges::count(names, name) > 1)
       throw bad_input("'{}' in its signature is not a name, or comes twice", name)

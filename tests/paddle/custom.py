@@ -4,6 +4,7 @@ python custom.py FOLDER
 """
 
 import sys
+import zlib  # noqa: F401  Paddle 2 crashes if its own copy is loaded first.
 from pathlib import Path
 
 import paddle
@@ -25,7 +26,7 @@ PD_BUILD_OP(shift).Inputs({"X", "Y"}).Outputs({"Out"}).Attrs({"by: float"})
 
 folder = Path(sys.argv[1])
 (folder / "shift.cc").write_text(SOURCE)
-ops = load("shift_op", [str(folder / "shift.cc")], build_directory=str(folder / "build"))
+ops = load("shift_op", [str(folder / "shift.cc")], build_directory=str(folder))
 
 
 class Shifted(paddle.nn.Layer):

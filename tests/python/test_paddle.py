@@ -1,7 +1,6 @@
 """What Paddle 2 and 3 save, against Paddle itself."""
 
 import ast
-import json
 import re
 
 import numpy as np
@@ -80,7 +79,10 @@ def test_a_custom_op_of_paddle(version, tmp_path):
     assert_matches_paddle(tmp_path)
 
 
-def train(folder, device, replicas):
+STATISTICS = ["batch_norm2d_0.w_1", "batch_norm2d_0.w_2"]
+
+
+def train(folder, device, replicas, options):
     batches = arrays_in(folder / "training.npz")
     trainer = graft.Trainer(
         folder,
@@ -88,13 +90,15 @@ def train(folder, device, replicas):
         optimizer=graft.optim.SGD(lr=0.05, momentum=0.9, weight_decay=0.01),
         strategy=graft.Strategy(data=replicas),
         device=f"{device}:{graft.distributed.rank()}",
+        **options,
     )
     own = slice(graft.distributed.rank(), None, replicas)
     losses = [
         trainer.step({"x": x[own]}, labels[own])
         for x, labels in zip(batches["images"], batches["labels"], strict=True)
     ]
-    return losses, trainer.parameters()
+    statistics = {name: trainer.weight(name).numpy() for name in STATISTICS}
+    return losses, trainer.parameters() | statistics
 
 
 @pytest.fixture(scope="module", params=[2, 3])
@@ -104,15 +108,26 @@ def trainable(request, tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize(("device", "replicas"), [("cpu", 1), ("simnpu", 2)])
-def test_training_follows_paddle(trainable, device, replicas):
-    results = on_ranks(replicas, train, trainable, device, replicas)
+@pytest.mark.parametrize(
+    ("device", "replicas", "options", "bound"),
+    [
+        ("cpu", 1, {}, 1e-4),
+        # The simulator multiplies only halves, so in fp32 the host does much of the work.
+        ("simnpu", 2, {}, 1e-4),
+        ("simnpu", 2, {"precision": "mixed_fp16", "fallback": "error"}, 1e-2),
+    ],
+)
+def test_training_follows_paddle(trainable, device, replicas, options, bound):
+    results = on_ranks(replicas, train, trainable, device, replicas, options)
     losses = np.mean([losses for losses, _ in results], axis=0)
-    np.testing.assert_allclose(losses, arrays_in(trainable / "training.npz")["losses"], rtol=1e-4)
-    first = graft.Trainer(trainable).parameters()
+    np.testing.assert_allclose(losses, arrays_in(trainable / "training.npz")["losses"], rtol=bound)
+    first, last = graft.Trainer(trainable).parameters(), results[0][1]
     for name, expected in arrays_in(trainable / "trained.npz").items():
-        np.testing.assert_allclose(results[0][1][name], expected, atol=1e-4, err_msg=name)
-        assert np.array_equal(results[0][1][name], first[name]) == name.startswith("linear_0")
+        np.testing.assert_allclose(last[name], expected, atol=bound, err_msg=name)
+    assert {name for name in first if np.array_equal(last[name], first[name])} == {
+        "linear_0.w_0",
+        "linear_0.b_0",
+    }
 
 
 def test_the_trained_model_exports(trainable, tmp_path):
@@ -126,8 +141,8 @@ def test_the_trained_model_exports(trainable, tmp_path):
 
 
 def test_a_new_head(trainable, cli):
-    steps = json.loads(cli("explain", trainable, "--json").stdout)["steps"]
-    (pool,) = {name for step in steps if "mean" in step["ops"] for name in step["origins"][-1:]}
+    report = cli("explain", trainable, "--json").stdout
+    pool = re.findall(r"[\w/]*pool2d_[\w.]+", report)[-1]
     trainer = graft.Trainer(trainable, loss="cross_entropy", output=pool, head=7)
     batches = arrays_in(trainable / "training.npz")
     trainer.step({"x": batches["images"][0]}, batches["labels"][0] + 3)

@@ -196,7 +196,7 @@ void Inspection::audit(const Launched& launched) {
       oracle.judge(launched.graph(), launched.inputs, launched.outputs, leniency);
   if (!found) return;
   const Overflow overflow = locate_overflow(launched, oracle);
-  if (!found->is_overflow && !overflow.is_fp16)
+  if (overflow.is_inherited || (!found->is_overflow && !overflow.is_fp16))
     inspector_.report(blame(launched, *found, settings_, oracle));
   if (has_loss_scale_) return;
   if (source_ == nullptr) inspector_.report({overflow.error()});
