@@ -23,8 +23,8 @@ struct CustomOp {
   /// C statements that compute one row of the first result: on cores with vectors, and in a
   /// work-group.
   std::string vector_kernel, group_kernel;
-  /// Operands for `graft conform`, as "f32[s0,s1], f32[s1]". The kernels are used only for these
-  /// element types. By default every operand is f32[s0,s1].
+  /// The operands that the kernels are for, as "f32[...,s1], f32[s1]". Any others get the
+  /// decomposition. By default every operand is f32[...,s1].
   std::string example;
 };
 

@@ -2,8 +2,11 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import lru_cache
+from numbers import Real
 from typing import Any
+
+import numpy as np
 
 from graft import _native
 from graft._eager.dispatch import Build, Op, Trace, tracing
@@ -23,11 +26,10 @@ class CustomOp:
 
     def __init__(self, name: str) -> None:
         self.name = name
-        self._with_settings = cache(self._op)
 
     def __call__(self, *operands: Any, **attributes: float) -> Any:
         settings = settings_of(self.name, attributes)
-        results = self._with_settings(len(operands), *settings)(*map(operand, operands))
+        results = _op(self.name, len(operands), *settings)(*map(operand, operands))
         return results[0] if len(results) == 1 else tuple(results)
 
     def conform(self, *, config: Path | None = None, **options: OptionValue) -> None:
@@ -41,8 +43,10 @@ class CustomOp:
             lines = [f"{provider}: {result}: {why}" for provider, result, why in verdicts if why]
             raise _native.Error("\n".join([f"'{self.name}' does not conform", *lines]))
 
-    def _op(self, _count: int, *settings: float) -> Op:
-        return Op(self.name, lambda values: _native.apply_custom(self.name, values, settings))
+
+@lru_cache(1024)
+def _op(name: str, _count: int, *settings: float) -> Op:
+    return Op(name, lambda values: _native.apply_custom(name, values, settings))
 
 
 def signature_of(name: str) -> tuple[str, list[str], list[tuple[str, float, bool]]]:
@@ -57,7 +61,7 @@ def settings_of(name: str, attributes: dict[str, Any]) -> list[float]:
     for key, value in attributes.items():
         if key not in defaults:
             raise error(f"'{name}' has no attribute '{key}'", suggest(key, defaults or ["none"]))
-        if not isinstance(value, int | float):
+        if not isinstance(value, Real | np.bool_):
             raise wrong_type(f"the attribute '{key}'", value, "a number")
     return [float(value) for value in (defaults | attributes).values()]
 
@@ -70,8 +74,16 @@ def rule_of(name: str, rule: str, settings: Sequence[float]) -> Build:
     }
 
     def build(values: list[Value]) -> list[Value]:
+        function = _functions[name, rule]
+        try:
+            inspect.signature(function).bind(*values, **attributes)
+        except TypeError as misfit:
+            wanted = "operands, results and their gradients" if rule == "gradient" else "operands"
+            raise error(str(misfit), f"take the {wanted}, and then the attributes") from None
+        except ValueError:
+            pass  # A built-in function does not tell.
         with tracing(Trace(names_nodes=False)) as trace:
-            given = _functions[name, rule](*trace.wrap(values), **attributes)
+            given = function(*trace.wrap(values), **attributes)
             results = given if isinstance(given, tuple | list) else [given]
             if rule == "gradient":
                 results = [0.0 if each is None else each for each in results]
@@ -91,6 +103,8 @@ def _signature(function: Callable[..., Any]) -> str:
     for each in parameters:
         if each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD):
             raise error(f"an op cannot take {each}", "name each operand, or give a signature")
+        if each.default is not each.empty and not isinstance(each.default, Real):
+            raise wrong_type(f"the attribute '{each.name}'", each.default, "a number")
     return ", ".join(
         each.name
         if each.default is each.empty
@@ -136,4 +150,5 @@ def register_op(
         texts[key] = text or ""
     name = _native.register_op(texts, list(functions))
     _functions.update({(name, rule): function for rule, function in functions.items()})
+    _op.cache_clear()
     return CustomOp(name)

@@ -1,8 +1,5 @@
 #include "codegen/custom.h"
 
-#include <algorithm>
-#include <cmath>
-
 #include "codegen/scalars.h"
 
 namespace graft {
@@ -40,13 +37,15 @@ Holes custom_holes(const Region& region, Expressions& out, KernelText text) {
       declare(sformat("GK_GLOBAL {}* const", element), name,
               is_operand ? out.pointer(out.address(x, Index(x.rank(), 0))) : out.buffer(x));
     }
-    for (int axis = 0; axis < x.rank(); ++axis)
-      declare("const i64", sformat("{}_{}", name, axis), out.invariant(x.dim(axis)));
     declare("const i64", name + "_count", out.invariant(x.type().count()));
   };
   const std::string before = out.fragment([&] {
-    for (size_t i = 0; i < node.operands.size(); ++i)
+    for (size_t i = 0; i < node.operands.size(); ++i) {
       declare_tensor(node.operands[i], op->operands[i], true);
+      int axis = 0;
+      for (const Size& size : op->examples[i].folded(node.operands[i].shape()))
+        declare("const i64", sformat("{}_{}", op->operands[i], axis++), out.invariant(size));
+    }
   });
   for (const Value y : node.results()) declare_tensor(y, op->results[y.index()], false);
   const std::vector<double> numbers = call.numbers();

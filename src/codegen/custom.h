@@ -1,8 +1,6 @@
 // What the execution models share about the kernels that users write for their own ops.
 #pragma once
 
-#include <algorithm>
-
 #include "codegen/expressions.h"
 #include "codegen/source.h"
 #include "ops/custom.h"
@@ -16,8 +14,7 @@ template <KernelText text>
 bool has_kernel(const Node& node) {
   if (!is_custom(*node.op)) return false;
   const std::shared_ptr<const Custom> op = node.as<CustomCall>().definition();
-  return !(op->texts.*text).empty() &&
-         std::ranges::equal(node.operands, op->kernel_types, {}, &Value::dtype);
+  return !(op->texts.*text).empty() && op->kernels_suit(node.operands);
 }
 
 template <class Target>

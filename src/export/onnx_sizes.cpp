@@ -15,10 +15,13 @@ Shape Sizes::bound(const Shape& shape) const {
 
 std::vector<Axis> Sizes::axes(const Shape& shape) {
   std::vector<Axis> axes;
-  for (const Size& size : bound(shape))
-    axes.push_back(size.is_constant()
-                       ? Axis(size.constant())
+  for (const Size& size : bound(shape)) {
+    // A guard may have fixed it.
+    const Size known = symbols_.simplified(size);
+    axes.push_back(known.is_constant()
+                       ? Axis(known.constant())
                        : labels_.try_emplace(size, sformat("n{}", labels_.size())).first->second);
+  }
   return axes;
 }
 

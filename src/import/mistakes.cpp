@@ -56,8 +56,8 @@ constexpr Signature signatures[] = {
      {"a GGUF file",
       "give `graft generate` the Hugging Face folder that it was made from; or make one with "
       "transformers, by from_pretrained(FOLDER, gguf_file=FILE) and save_pretrained"}},
-    {4,
-     "TFL3",
+    {2,
+     {"\0\0TFL3", 6},
      {"a TensorFlow Lite model",
       "convert it with `python -m tf2onnx.convert --tflite FILE --output model.onnx`"}},
     // The number that torch.save wrote first, before it wrote archives.

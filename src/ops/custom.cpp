@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "base/text.h"
 #include "ops/apply.h"
@@ -92,7 +93,7 @@ struct Opaque : Called {
   void evaluate(std::span<const Tensor> /*operands and results*/) const {
     throw bad_input("'{}' has no decomposition, so only its kernels can compute it", name)
         .remedy(
-            "register a decomposition too; or use the device cpu, and operands of the types in its "
+            "register a decomposition too; or use the device cpu, and operands like those of its "
             "example that are not all constants");
   }
 };
@@ -101,6 +102,37 @@ struct Opaque : Called {
 
 const Op op::custom = define<Composite>("custom", Op::Kind::composite, "name", "settings");
 const Op op::custom_kernel = define<Opaque>("custom_kernel", Op::Kind::serial, "name", "settings");
+
+Shape Custom::Example::folded(const Shape& shape) const {
+  if (axes.empty() || axes[0] != "...") return shape;
+  const auto rest = shape.end() - (std::ssize(axes) - 1);
+  Shape sizes = {product(Shape(shape.begin(), rest))};
+  sizes.insert(sizes.end(), rest, shape.end());
+  return sizes;
+}
+
+bool Custom::kernels_suit(const Values& given) const {
+  std::map<std::string, Shape> named;
+  for (size_t i = 0; i < given.size(); ++i) {
+    const auto& [dtype, axes] = examples[i];
+    const Shape& shape = given[i].shape();
+    const bool is_open = !axes.empty() && axes[0] == "...";
+    if (given[i].dtype() != dtype ||
+        (is_open ? shape.size() + 1 < axes.size() : shape.size() != axes.size()))
+      return false;
+    auto next = shape.begin();
+    for (const std::string& axis : axes) {
+      const Shape own(next, next + (axis == "..." ? std::ssize(shape) + 1 - std::ssize(axes) : 1));
+      next += std::ssize(own);
+      const Shape first = std::isdigit(axis[0]) != 0 ? Shape{std::stoll(axis)} : own;
+      const auto equal = [&](const Size& a, const Size& b) {
+        return given[i].graph().symbols().equal(a, b);
+      };
+      if (!std::ranges::equal(named.emplace(axis, first).first->second, own, equal)) return false;
+    }
+  }
+  return true;
+}
 
 std::shared_ptr<const Custom> CustomCall::definition() const {
   if (std::shared_ptr<const Custom> found = find_custom(name)) return found;

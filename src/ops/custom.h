@@ -16,6 +16,14 @@ struct Custom {
     double fallback;
     bool is_whole;
   };
+  /// What the kernels are written for.
+  struct Example {
+    DType dtype;
+    std::vector<std::string> axes;  ///< A number, a name, or as the first, "..." for any axes.
+
+    /// The sizes of such an operand, with those that "..." stands for as one.
+    Shape folded(const Shape& shape) const;
+  };
   /// From values and the attributes, in the values' graph.
   using Rule = std::function<Values(const Values&, const std::vector<double>&)>;
 
@@ -25,11 +33,13 @@ struct Custom {
   CustomOp texts;
   std::vector<std::string> operands, results;
   std::vector<Setting> settings;
-  std::vector<DType> kernel_types;  ///< Of the operands.
+  std::vector<Example> examples;  ///< Of the operands.
   Rule decomposition, type_rule;
   /// It gets the operands, the results, and the results' gradients.
   Rule gradient;
 
+  /// Whether they are like the examples.
+  bool kernels_suit(const Values& given) const;
   bool has_kernel() const { return !texts.vector_kernel.empty() || !texts.group_kernel.empty(); }
 };
 

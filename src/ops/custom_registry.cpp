@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <map>
 #include <mutex>
-#include <set>
 
 #include "base/error.h"
 #include "base/fork.h"
@@ -62,24 +61,30 @@ void read_signature(Custom& op) {
     throw bad_input("it needs an operand and a result").remedy("a signature such as 'x -> y'");
 }
 
-void read_example(Custom& op) {
-  std::string& example = op.texts.example;
-  if (example.empty()) example = join(std::vector<std::string>(op.operands.size(), "f32[s0,s1]"));
-  std::vector<std::string> types;
-  for (std::string type : split_list(example, ']')) {
-    std::erase(type, ' ');
-    if (type.starts_with(',')) type.erase(0, 1);
-    const size_t bracket = type.find('[');
-    const std::optional<DType> dtype = parse_dtype(type.substr(0, bracket));
-    if (!dtype || bracket == std::string::npos)
-      throw bad_input("its example has '{}', which is no type", type).remedy("one like f32[s0,4]");
-    op.kernel_types.push_back(*dtype);
-    types.push_back(type + "]");
-  }
-  if (types.size() != op.operands.size())
-    throw bad_input("its example has {} types, for the operands {}", types.size(),
+Custom::Example example_of(const std::string& type) {
+  const size_t bracket = type.find('[');
+  const std::optional<DType> dtype = parse_dtype(trimmed(type.substr(0, bracket)));
+  const auto is_axis = [](const std::string& axis) {
+    return (axis.size() == 2 && axis >= "s0" && axis <= "s3") ||
+           (axis.size() < 10 && axis.find_first_not_of("0123456789") == std::string::npos);
+  };
+  const std::vector<std::string> axes = split_list(type.substr(bracket + 1));
+  const bool is_open = !axes.empty() && axes[0] == "...";
+  if (!dtype || bracket == std::string::npos ||
+      !std::all_of(axes.begin() + (is_open ? 1 : 0), axes.end(), is_axis))
+    throw bad_input("its example has '{}]', which is no type", type)
+        .remedy("one like f32[...,s1,4], with the sizes s0 to s3");
+  return {*dtype, axes};
+}
+
+void read_examples(Custom& op) {
+  if (trimmed(op.texts.example).empty())
+    op.examples.assign(op.operands.size(), {DType::f32, {"...", "s1"}});
+  for (const std::string& type : split_list(op.texts.example, ']'))
+    op.examples.push_back(example_of(type.substr(type.starts_with(',') ? 1 : 0)));
+  if (op.examples.size() != op.operands.size())
+    throw bad_input("its example has {} types, for the operands {}", op.examples.size(),
                     join(op.operands));
-  example = join(types);
 }
 
 Custom::Rule rule_of(const Custom& op, std::string_view what, const std::string& text,
@@ -100,7 +105,7 @@ Custom::Custom(CustomOp given) : texts(std::move(given)) {
     if (texts.name.empty() || file_name_for(texts.name) != texts.name)
       throw bad_input("a name must be short, and of letters, digits, dots, dashes and underscores");
     read_signature(*this);
-    read_example(*this);
+    read_examples(*this);
     decomposition = rule_of(*this, "decomposition", texts.decomposition, operands);
     type_rule = rule_of(*this, "type rule", texts.type_rule, operands);
     std::vector<std::string> all = operands;

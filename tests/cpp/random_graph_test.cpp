@@ -4,6 +4,7 @@
 #include <set>
 
 #include "ir/text.h"
+#include "ops/custom.h"
 #include "simnpu.h"
 
 namespace graft::test {

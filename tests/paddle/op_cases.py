@@ -40,7 +40,7 @@ def binary(self, x, y, i):
     j, a, b = i * 2 - 3, x > 0, y < 0.5
     return [
         *(x + y, x - y, x * y, x / y, x.maximum(y), x.minimum(y), x.abs() ** y, x % y),
-        *((i - 7) % j, (i * 5 - 8) // (i + 2), (i + 1) * 2, i * 0.5, paddle.add_n([y, y * 2, y])),
+        *((i - 7) % j, (i * 5 - 9) // (i + 2), (i + 1) * 2, i * 0.5, paddle.add_n([y, y * 2, y])),
         *(x >= y, x <= y, i == 2, i != j, paddle.where(a, x, y), paddle.atan2(y, y + 1)),
         *(a.logical_and(b), a.logical_or(b), a.logical_xor(b), a.logical_not()),
         *(i & j, i | j, i ^ j, ~i),
@@ -250,6 +250,22 @@ def arrays(self, x):
     return total * i.astype("float32"), count + i.astype("float32")
 
 
+def rarer_ops(self, x, i):
+    rows, steps = x[0, 0], paddle.to_tensor([-1.0, 0.0, 0.5, 2.0])
+    theta = x[:, 0, :2, :3].reshape([-1, 2, 3])
+    return [
+        *(paddle.lerp(x, x * x, 0.3), paddle.mv(rows, rows[0]), paddle.logit(F.sigmoid(x), 0.2)),
+        *(F.maxout(x, 2), F.temporal_shift(paddle.concat([x, -x, x * 2]), 3), F.sequence_mask(i)),
+        *(F.sequence_mask(i, 5, "float32"), paddle.searchsorted(steps, x.round(), right=True)),
+        *(paddle.searchsorted(steps, x.round()), paddle.unique(i, True, True, True)),
+        paddle.index_add(x, paddle.to_tensor([1, 3, 1]), 1, x[:, :3]),
+        F.affine_grid(theta, paddle.shape(x), False),
+        *([] if IS_OLD else [paddle.incubate.nn.functional.swiglu(x, -x), x[:, 3:-1:-1]]),
+        *(F.avg_pool2d(x[:, :, :2], [3, 2]), F.max_pool2d(x[:, :, :2], [3, 2])),
+        *(F.interpolate(x, scale_factor=f) for f in (0.3, 0.6, 1.2, 1.7)),
+    ]
+
+
 def multiclass_nms(boxes, scores, **attributes):
     """Paddle has no public function for this op, so PaddleDetection also adds it by hand."""
     if paddle.in_dynamic_mode() or not IS_OLD:
@@ -373,6 +389,7 @@ CASES = dict(
         case(suppression, "n,w,4", "n,3,w"),
         case(control, "n,4", linear=lambda: nn.Linear(4, 4)),
         case(lists, "n,k,4", cell=lambda: nn.GRUCell(4, 3)),
+        case(rarer_ops, "n,4,h,w", "int64 k"),
         case(arrays, "n,4"),
         *([case(older_ops, "n,4,2,3", "6,5")] if IS_OLD else []),
     ]

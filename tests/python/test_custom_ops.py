@@ -68,6 +68,22 @@ def test_the_example_runs_its_kernel(snake, generated):
     assert ops_in(report) == {"custom"}
 
 
+@pytest.mark.parametrize(
+    ("shape", "other"),
+    [((1, 4, 5), (1, 4, 1)), ((2, 3), (2, 3)), ((2, 40), (1,)), ((2, 0), (0,)), ((9,), (9,))],
+)
+def test_other_shapes_than_the_examples(snake, shape, other):
+    x, a = normal(*shape), normal(*other, seed=1) ** 2 + 0.5
+    np.testing.assert_allclose(snake(x, a, gain=np.float32(0.5)).numpy(), wave(x, a), atol=1e-5)
+
+
+def test_a_second_definition_replaces_the_first():
+    op = graft.register_op("test.twice", lambda x, y: x + y)
+    assert op(1.0, 2.0).numpy() == 3
+    graft.register_op("test.twice", lambda x, y: x * y)
+    assert op(1.0, 2.0).numpy() == 2
+
+
 def test_the_example_trains(snake, generated):
     x, a = normal(16, 3), np.array([1, 2, 3], np.float64)
     trainer = graft.Trainer(
@@ -121,6 +137,7 @@ def test_a_gradient_beats_the_decomposition():
 
 TOTAL = {
     "signature": "x, weight, start=0 -> y",
+    "example": "f32[s0,s1], f32[]",
     "vector_kernel": "y[row] = start; for (i64 i = 0; i < x_1; ++i) y[row] += x[row * x_1 + i] * weight[0];",
     "group_kernel": """
         gk_shared[gk_item()] = 0;
@@ -197,6 +214,7 @@ def test_formulas(formula, expected):
         ({"decomposition": "x", "signature": "x, mode=fast"}, "must be a number"),
         ({"decomposition": "x", "example": "f32[s0], f32[s0]"}, "has 2 types"),
         ({"decomposition": "x", "example": "float[s0]"}, "is no type"),
+        ({"decomposition": "x", "example": "f32[s0,...]"}, "is no type"),
         ({"decomposition": 3}, "cannot be of type int"),
         ({}, "no decomposition and no kernel"),
     ],
@@ -213,6 +231,7 @@ def test_bad_definitions(parts, message):
         ("test.used", "matmul(x, x)", "decomposition of 'test.used'"),
         ("test.used<count = 0.5>", "x", "must be an integer"),
         ("test.used<other = 1>", "x", "attribute 'other' is not supported"),
+        ("test.used", lambda x: x, "take the operands, and then the attributes"),
         ("test.used", lambda x, count: None, "returns None"),
     ],
 )

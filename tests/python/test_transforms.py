@@ -154,6 +154,13 @@ def test_control_flow_runs_and_saves(tmp_path):
             assert int(rounds) == int(results[0][1])
 
 
+def test_a_size_that_the_function_fixes_is_saved_as_fixed(tmp_path):
+    rows_apart = graft.jit(lambda x: sum(x[i] for i in range(x.shape[0])))
+    rows_apart.save(tmp_path / "f.onnx", np.ones((3, 5), np.float32))
+    rows, columns = graft.Session(tmp_path / "f.onnx").get_inputs()[0].shape
+    assert rows == 3 and isinstance(columns, str)
+
+
 def test_a_saved_gradient_runs_on_onnx_runtime_at_other_sizes(tmp_path):
     w = graft.tensor(normal(5, 3))
     fast = graft.jit(graft.grad(lambda x: ops.tanh(x @ w)[1:].mean()))

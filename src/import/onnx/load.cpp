@@ -63,9 +63,8 @@ void check_ops(const ModelProto& model, std::span<const std::pair<GraphProto*, i
   }
   throw bad_input("it uses ops that are not supported:{}", list)
       .remedy(
-          "use a version of the model without them, such as an unoptimised float export; or "
-          "register "
-          "them, as docs/custom-ops.md shows");
+          "register them, as docs/custom-ops.md shows; or use a version of the model without them, "
+          "such as an unoptimised float export of ONNX");
 }
 
 void read_tensor(TensorProto& proto, const Origin& place, Weights& weights) try {

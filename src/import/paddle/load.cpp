@@ -2,9 +2,11 @@
 #include "import/paddle/load.h"
 
 #include <filesystem>
+#include <utility>
 
 #include "base/error.h"
 #include "import/mistakes.h"
+#include "import/onnx/tensors.h"
 #include "import/onnx/translators.h"
 #include "import/paddle/parameters.h"
 #include "import/paddle/program.h"
@@ -99,6 +101,9 @@ Decoded decode(const ModelFile& file) {
                  .buffers = {program.buffers.begin(), program.buffers.end()}};
   for (onnx::StoredTensor& parameter : program.parameters)
     program.graph.initializers.push_back({std::move(parameter)});
+  // Paddle declares the wrong type for the results of some ops, so none is held to it.
+  for (onnx::ValueInfo& output : program.graph.outputs)
+    output.port.dtype = onnx::dtype_of(std::exchange(output.element_type, 0));
   find_statistics(program.graph, result.statistics);
   name_assignments_apart(program.graph);
   result.model = {std::move(program.graph), opset};

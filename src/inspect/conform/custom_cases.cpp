@@ -40,12 +40,15 @@ Verdict check_custom(const std::string& name, const Provider& provider, KernelCa
   const std::shared_ptr<const Custom> op = CustomCall{name}.definition();
   if (!op->decomposition) return unsupported("it has no decomposition to be checked against");
   std::vector<double> settings;
-  std::vector<std::string> results;
+  std::vector<std::string> operands, results;
+  for (Custom::Example example : op->examples) {
+    std::ranges::replace(example.axes, "...", "s0");
+    operands.push_back(sformat("{}[{}]", example.dtype, join(example.axes, ",")));
+  }
   for (const Custom::Setting& setting : op->settings) settings.push_back(setting.fallback);
   while (results.size() < op->results.size()) results.push_back(sformat("%y{}", results.size()));
-  const std::string expression =
-      sformat(R"({} = custom({}, name="{}", settings="{}"))", join(results), op->texts.example,
-              name, join(settings, " "));
+  const std::string expression = sformat(R"({} = custom({}, name="{}", settings="{}"))",
+                                         join(results), join(operands), name, join(settings, " "));
   std::optional<Trial> trial;
   for (const Ints& sizes : custom_sizes) {
     const Sample sample({expression, DType::f32, sizes});

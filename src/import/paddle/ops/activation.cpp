@@ -1,6 +1,7 @@
 // Activations, softmax and dropout.
 #include "import/paddle/ops/common.h"
 #include "ops/norm.h"
+#include "ops/reduce.h"
 
 namespace graft::paddle {
 namespace {
@@ -36,6 +37,29 @@ Value parametric_relu(Call& c) {
   }
   c.ignore("data_format");
   return onnx::leaky(c[0], mode == "all" ? c.scalar(1) : c[1]);
+}
+
+Value logit(Call& c, Value x) {
+  const double margin = c.real("eps", 0);
+  if (margin != 0) x = between(x, margin, 1 - margin);
+  return log(x / (1 - x));
+}
+
+/// One operand has both halves.
+Value gated(Call& c) {
+  if (c.has(1)) return silu(c[0]) * c[1];
+  check::rank_at_least(c[0].type(), 1);
+  const Size half = floor_div(c[0].dim(-1), 2);
+  return silu(slice(c[0], -1, 0, half)) * slice(c[0], -1, half, half);
+}
+
+Value greatest_of_groups(Call& c) {
+  const Value x = c[0];
+  const int axis = normal_axis(c.integer("axis"), x.rank());
+  const Size group = c.integer("groups");
+  const Shape apart = joined(dims(x, 0, axis), {floor_div(x.dim(axis), group), group});
+  return squeeze(max(reshape(x, joined(apart, dims(x, axis + 1, x.rank()))), {axis + 1}),
+                 {axis + 1});
 }
 
 template <Name op>
@@ -89,6 +113,9 @@ constexpr Row table[] = {
     {"softshrink",  [](Call& c) { return shrunk(c, c.real("threshold")); }, "X threshold=lambda"},
     {"thresholded_relu",
                     [](Call& c) { return select(less(c.real("threshold"), c[0]), c[0], c.real("value", 0)); }},
+    {"logit",       in_floats<logit>},
+    {"swiglu",      gated},
+    {"maxout",      greatest_of_groups},
     {"softmax",     over_axis<softmax>},
     {"log_softmax", over_axis<log_softmax>},
     {"dropout",     dropout, "X Seed dropout_prob mode=dropout_implementation"},

@@ -69,8 +69,8 @@ Value size_list(Graph& graph, const Shape& contents) {
   return sizes(graph, contents, {std::ssize(contents)});
 }
 
-DType result_type(Call& c, DType fallback) {
-  const int64_t number = c.integer("dtype", -1);
+DType result_type(Call& c, DType fallback, std::string_view attribute) {
+  const int64_t number = c.integer(attribute, -1);
   return number < 0 ? fallback : onnx::dtype_of(onnx_type(number));
 }
 

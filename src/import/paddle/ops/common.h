@@ -61,8 +61,8 @@ Value size_list(Graph& graph, const Shape& contents);
 inline Value scalar_at(Call& c, size_t input, Value like) {
   return cast(c.scalar(input), like.dtype());
 }
-/// The attribute "dtype", unless it is absent or undefined.
-DType result_type(Call& c, DType fallback);
+/// The attribute, unless it is absent or undefined.
+DType result_type(Call& c, DType fallback, std::string_view attribute = "dtype");
 inline Value flattened(Value x) { return reshape(x, {x.type().count()}); }
 
 /// By the attribute "data_format": moves the channels of a tensor to axis 1, and back.

@@ -2,29 +2,31 @@
 #include "import/onnx/ops/sequence.h"
 #include "import/paddle/ops/common.h"
 #include "ops/gather.h"
+#include "ops/reduce.h"
 #include "ops/serial.h"
 
 namespace graft::paddle {
 namespace {
 
 /// The operands from `first` on are the starts, the ends and any steps.
-Value cut(Call& c, Value x, size_t first) {
+Value cut(Call& c, Value x, size_t first, bool is_old) {
   const Shape starts = sizes_at(c, first);
   Shape ends = sizes_at(c, first + 1);
   const Shape steps = c.has(first + 2) ? sizes_at(c, first + 2) : Shape(starts.size(), 1);
   check_length("steps", steps, ends.size());
-  // Going backward, Paddle takes this end for the place before the first element.
+  // Going backward, Paddle 2 takes this end for the place before the first element.
   for (size_t i = 0; i < ends.size(); ++i)
-    if (ends[i] == -1 && c.symbols().less(steps[i], 0)) ends[i] = INT64_MIN;
+    if (is_old && ends[i] == -1 && c.symbols().less(steps[i], 0)) ends[i] = INT64_MIN;
   Values inputs = {x};
   for (const Shape& list : {starts, ends, shape_of(c.integers("axes")), steps})
     inputs.push_back(size_list(c.graph(), list));
   return as_onnx(c, "Slice", inputs);
 }
 
+template <bool is_old>
 Item sliced(Call& c) {
   const Ints dropped = c.integers("decrease_axis", Ints());
-  if (std::holds_alternative<Value>(c.item(0))) return squeeze(cut(c, c[0], 1), dropped);
+  if (std::holds_alternative<Value>(c.item(0))) return squeeze(cut(c, c[0], 1, is_old), dropped);
   if (dropped.empty()) throw unsupported("a slice of an array");
   c.ignore(2);
   const Value position = std::holds_alternative<Value>(c.item(1)) ? c[1] : list_at(c, 1)[0];
@@ -36,9 +38,9 @@ Value fitted(Value x, const Shape& shape) {
   return broadcast(squeeze(x, axes_between(0, x.rank() - std::ssize(shape))), shape);
 }
 
-Value with_slice(Call& c, Value update, size_t bounds) {
+Value with_slice(Call& c, Value update, size_t bounds, bool is_old = false) {
   const Value x = c[0];
-  Value places = cut(c, reshape(iota(c.graph(), x.type().count()), x.shape()), bounds);
+  Value places = cut(c, reshape(iota(c.graph(), x.type().count()), x.shape()), bounds, is_old);
   // New axes are counted among the dropped ones too.
   const Ints added = c.integers("none_axes", Ints());
   Ints dropped = c.integers("decrease_axes", Ints());
@@ -60,7 +62,7 @@ Value listed_update(Call& c) {
 Value old_set_value(Call& c) {
   c.ignore("dtype");
   if (c.has(1)) c.ignore("shape");
-  return with_slice(c, c.has(1) ? c[1] : listed_update(c), 2);
+  return with_slice(c, c.has(1) ? c[1] : listed_update(c), 2, true);
 }
 
 /// Paddle takes a column for a list.
@@ -123,13 +125,48 @@ Value one_hot(Call& c) {
   return cast(equal(unsqueeze(cast(c[0], DType::i64), {-1}), classes), result_type(c, DType::f32));
 }
 
+Value sequence_mask(Call& c) {
+  const Value lengths = cast(c[0], DType::i64);
+  Size longest = c.size(1);
+  if (c.symbols().less(longest, 0))
+    longest =
+        c.size_of(c.once([&] { return Values{maximum(max(flattened(lengths), {0}), 0)}; })[0]);
+  const Value mask = less(iota(c.graph(), longest), unsqueeze(lengths, {-1}));
+  return cast(mask, result_type(c, DType::i64, "out_dtype"));
+}
+
+/// The operands are the sorted numbers, and those to place among them.
+Value places_among(Call& c) {
+  const Value sorted = c[0].rank() > 1 ? unsqueeze(c[0], {-2}) : c[0], x = unsqueeze(c[1], {-1});
+  const Value is_past = c.flag("right") ? ~less(x, sorted) : ~less_equal(x, sorted);
+  return squeeze(sum(cast(is_past, c.flag("out_int32") ? DType::i32 : DType::i64), {-1}), {-1});
+}
+
+/// With the first position of each, the inverse, and the counts.
+Values distinct_elements(Call& c) {
+  for (const char* idle : {"return_index", "return_inverse", "return_counts", "is_sorted"})
+    c.ignore(idle);
+  const Ints axis = c.integers("axis", Ints());
+  Values all = axis.empty() ? as_onnx(c, "Unique", {c[0]}, {}, 4)
+                            : as_onnx(c, "Unique", {c[0]}, {{"axis", axis[0]}}, 4);
+  for (Value& x : std::span(all).subspan(1)) x = cast(x, result_type(c, DType::i64));
+  return all;
+}
+
+Value added_at(Call& c) {
+  const int axis = normal_axis(c.integer("axis", 0), c[0].rank());
+  const Value rows = unsqueeze(along(c[1], axis, c[0].rank()), axes_between(0, axis));
+  return scatter(c[0], rows, c[2], axis, "add");
+}
+
 // clang-format off
 constexpr Row table[] = {
-    {"slice",           sliced,
+    {"slice",           sliced<false>,
      "Input StartsTensor|StartsTensorList[]|starts EndsTensor|EndsTensorList[]|ends"},
-    {"strided_slice",   sliced,
-     "Input StartsTensor|StartsTensorList[]|starts EndsTensor|EndsTensorList[]|ends "
-     "StridesTensor|StridesTensorList[]|strides"},
+    {"strided_slice",   sliced<false>, ":"},
+    {"",                sliced<true>,
+     "strided_slice: Input StartsTensor|StartsTensorList[]|starts "
+     "EndsTensor|EndsTensorList[]|ends StridesTensor|StridesTensorList[]|strides"},
     {"set_value",             [](Call& c) { return with_slice(c, listed_update(c), 1); }, ":"},
     {"set_value_with_tensor", [](Call& c) { return with_slice(c, c[1], 2); }},
     {"",                old_set_value,
@@ -149,7 +186,11 @@ constexpr Row table[] = {
     {"nonzero",         [](Call& c) { return swap_axes(like<"NonZero">(c), 0, 1); },
                         "where_index: Condition"},
     {"one_hot",         one_hot, "one_hot_v2: X depth_tensor|depth"},
+    {"sequence_mask",   sequence_mask, "X MaxLenTensor|maxlen -> Y"},
+    {"searchsorted",    places_among, "SortedSequence Values"},
+    {"unique",          distinct_elements, "X -> Out Indices Index Counts"},
 
+    {"index_add",       added_at, "X Index AddValue"},
     {"scatter",         scattered_rows, "X Ids Updates"},
     {"scatter_nd_add",  [](Call& c) { return as_onnx(c, "ScatterND", c.inputs(), {{"reduction", "add"}}); },
                         "X Index Updates"},

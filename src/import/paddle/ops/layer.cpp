@@ -1,7 +1,7 @@
 // Norms, resampling and recurrent layers.
 #include "import/onnx/lesson.h"
 #include "import/paddle/ops/common.h"
-#include "ops/norm.h"
+#include "ops/gather.h"
 
 namespace graft::paddle {
 namespace {
@@ -57,6 +57,26 @@ Value instance_normalised(Call& c, Value x) {
   return as_onnx(c, "InstanceNormalization", with_affine(c, x), {{"epsilon", c.real("epsilon")}});
 }
 
+/// Paddle multiplies by a rounded ratio, which now and then picks another pixel than ONNX's
+/// division did for `y`.
+Value nearest(Value x, Value y, const std::vector<double>& scales) {
+  Graph& graph = x.graph();
+  for (int axis = 2; axis < x.rank(); ++axis) {
+    const Size from = x.dim(axis), to = y.dim(axis), times = floor_div(to, from);
+    if (times.is_constant() && times * from == to &&
+        (scales.empty() || scales[axis - 2] == static_cast<double>(times.constant()))) {
+      x = onnx::repeat_each(x, axis, times);
+      continue;
+    }
+    const Value ratio =
+        scales.empty() ? size_value(graph, from, DType::f32) / size_value(graph, to, DType::f32)
+                       : scalar(graph, DType::f32, 1 / scales[axis - 2]);
+    const Value picked = cast(cast(iota(graph, to), DType::f32) * ratio, DType::i64);
+    x = take(x, minimum(picked, size_value(graph, from - 1)), axis);
+  }
+  return x;
+}
+
 /// The operands are x, the sizes as a tensor, the sizes as a list, and the scales.
 Value resized(Call& c, Value x) {
   const Ints axes = axes_between(2, x.rank());
@@ -77,7 +97,7 @@ Value resized(Call& c, Value x) {
   const bool by_centres = (c.integer("align_mode", 1) == 0 && mode == "linear") || mode == "cubic";
   const bool by_corners = c.flag("align_corners");
   const Value factors = c.graph().constant(tensor_of(DType::f64, {std::ssize(scales)}, scales));
-  return as_onnx(
+  const Value y = as_onnx(
       c, "Resize",
       {x, {}, is_scaled ? factors : Value(), is_scaled ? Value() : size_list(c.graph(), size)},
       {{"axes", axes},
@@ -86,6 +106,18 @@ Value resized(Call& c, Value x) {
        {"coordinate_transformation_mode", by_corners   ? "align_corners"
                                           : by_centres ? "pytorch_half_pixel"
                                                        : "asymmetric"}});
+  if (mode == "nearest" && !by_corners)
+    return nearest(x, y, is_scaled ? scales : std::vector<double>());
+  for (const int64_t axis : axes)
+    if (mode == "cubic" && !by_corners && c.symbols().equal(y.dim(axis), 1) &&
+        !c.symbols().equal(x.dim(axis), 1))
+      throw unsupported("bicubic shrinking to one pixel");
+  return y;
+}
+
+Value affine_grid(Call& c) {
+  return as_onnx(c, "AffineGrid", {c[0], size_list(c.graph(), sizes_at(c, 1))},
+                 {{"align_corners", c.integer("align_corners")}});
 }
 
 Value sampled(Call& c) {
@@ -172,6 +204,7 @@ constexpr Row table[] = {
                          "trilinear_interp_v2: X OutSize SizeTensor[] Scale data_format=data_layout"},
     {"bicubic_interp",   on_images<resized>,
                          "bicubic_interp_v2: X OutSize SizeTensor[] Scale data_format=data_layout"},
+    {"affine_grid",      affine_grid, "Theta OutputShape|output_shape -> Output"},
     {"grid_sample",      sampled, "grid_sampler: X Grid -> Output"},
 
     {"rnn",              recurrent_layers,

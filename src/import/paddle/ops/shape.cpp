@@ -1,6 +1,5 @@
 // Ops that reshape, reorder, repeat or pad a tensor.
 #include "import/paddle/ops/common.h"
-#include "ops/gather.h"
 
 namespace graft::paddle {
 namespace {
@@ -89,6 +88,26 @@ Value shuffled_channels(Call& c, Value x) {
   return reshape(swap_axes(reshape(x, joined(apart, dims(x, 2, x.rank()))), 1, 2), x.shape());
 }
 
+/// A share of the channels comes from the frame before, and as many from the frame after.
+Value shifted_in_time(Call& c, Value x) {
+  const Size frames = c.integer("seg_num");
+  const Value clips =
+      reshape(x, joined({floor_div(x.dim(0), frames), frames}, dims(x, 1, x.rank())));
+  const auto channels = static_cast<double>(c.symbols().specialise(x.dim(1)));
+  const double share = std::clamp(c.real("shift_ratio"), 0.0, 0.5);
+  const Ints ends = {0, static_cast<int64_t>(static_cast<float>(channels * share)),
+                     static_cast<int64_t>(static_cast<float>(channels * share * 2))};
+  Shape edge(clips.rank(), 0);
+  edge[1] = 1;
+  const Value padded = pad(clips, scalar_like(x, 0), edge, edge);
+  const auto part = [&](const Size& start, const Size& end, int64_t frame) {
+    return slice(slice(padded, 1, frame, frames), 2, start, end - start);
+  };
+  return reshape(
+      concat({part(0, ends[1], 0), part(ends[1], ends[2], 2), part(ends[2], x.dim(1), 1)}, 2),
+      x.shape());
+}
+
 template <Name op, Name factor>
 Value in_blocks(Call& c, Value x) {
   return as_onnx(c, op.letters, {x}, {{"blocksize", c.integer(factor.letters)}, {"mode", "CRD"}});
@@ -144,6 +163,7 @@ constexpr Row table[] = {
     {"roll",            rolled,      "X ShiftsTensor|shifts"},
     {"channel_shuffle", on_images<shuffled_channels>},
     {"",                on_images<shuffled_channels>, "shuffle_channel: X groups=group"},
+    {"temporal_shift",  on_images<shifted_in_time>},
     {"pixel_shuffle",   on_images<in_blocks<"DepthToSpace", "upscale_factor">>},
     {"pixel_unshuffle", on_images<in_blocks<"SpaceToDepth", "downscale_factor">>},
     {"tril",            triangle<false>},

@@ -133,6 +133,11 @@ Value pooling(Call& c, Value x) {
   for (const Size& each : size) kernel.push_back(c.symbols().specialise(each));
   Pool how = sliding(c, x, kernel);
   how.ceil = c.flag("ceil_mode") ? 1 : 0;
+  // Paddle rounds toward zero, which lets one window overhang by less than a stride.
+  for (size_t i = 0; i < kernel.size(); ++i)
+    if (const Size room = x.shape()[i + 2] + how.before[i] + how.after[i];
+        c.symbols().less(room, kernel[i]) && c.symbols().less(kernel[i], room + how.strides[i]))
+      how.kernel[i] = kernel[i] = c.symbols().specialise(room);
   const Value y = averages ? average_pool(x, how, counts_padding) : max_pool(x, how);
   for (size_t i = 0; i < kernel.size() && how.ceil != 0; ++i) {
     const Size span = x.shape()[i + 2] + how.before[i] + how.after[i] - kernel[i];
