@@ -1,7 +1,9 @@
 find_package(GTest REQUIRED)
 
 file(GLOB test_sources CONFIGURE_DEPENDS *.cpp)
+set(sanitizer ASAN)
 if(GRAFT_SANITIZE STREQUAL thread)
+  set(sanitizer TSAN)
   set(test_sources support.cpp simnpu.cpp schedule_test.cpp)
 endif()
 add_executable(graft_tests ${test_sources})
@@ -13,7 +15,6 @@ add_dependencies(graft_tests ${GRAFT_PLUGINS})
 
 include(GoogleTest)
 # GCC 12's sanitizers guess where a plugin's thread-local storage lies, and crash on a wrong guess.
-set(sanitizer $<IF:$<STREQUAL:${GRAFT_SANITIZE},thread>,TSAN,ASAN>)
 set(doubles ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/nvidia)
 gtest_discover_tests(graft_tests DISCOVERY_MODE PRE_TEST
                      PROPERTIES ENVIRONMENT ${sanitizer}_OPTIONS=intercept_tls_get_addr=0
