@@ -1,8 +1,11 @@
 # The front door. Each target installs the packages that it needs.
 #   make run       build, and embed a few sentences with a published model
 #   make build     build; .venv/bin/graft and .venv/bin/python then use this checkout
+#   make wheel     a wheel in build/wheel, which carries the libraries that it needs
 #   make test      the quick tests
 #   make test-all  also the slow ones, the sanitizers and many more random graphs
+#   make test-asan  the C++ tests under the address and undefined-behaviour sanitizers
+#   make test-tsan  the concurrent ones under the thread sanitizer
 #   make test-hub  check published models against ONNX Runtime; downloads and exports 5 GB
 #   make test-paddle  check models that Paddle 2 and 3 save against Paddle itself
 #   make fashion   train a CNN on Fashion-MNIST
@@ -40,7 +43,7 @@ PADDLES = .venv-paddle2/has-paddle2 .venv-paddle3/has-paddle3
 FORMATTED = $$(grep -rL '[$$]' --include='*.c' src devices bench examples tests; \
                find include src devices python bench examples tests -name '*.cpp' -o -name '*.h')
 
-.PHONY: run build test test-all test-hub test-paddle fashion bench bench-torch bench-train bench-ranks \
+.PHONY: run build wheel test test-all test-asan test-tsan test-hub test-paddle fashion bench bench-torch bench-train bench-ranks \
         bench-generate bench-opencl bench-deploy bench-paddle lint format configure packages test-packages lint-packages
 .NOTPARALLEL:
 
@@ -53,19 +56,30 @@ build: configure
 	@ln -sf ../../build/lib/_native.so python/graft/_native.so
 	@scripts/link-checkout .venv .venv-export
 
+# The OpenCL loader stays the system's, since it finds that system's drivers.
+wheel: packages .venv/has-wheel
+	rm -rf build/wheel
+	$(BIN)/pip wheel --quiet --no-deps . --wheel-dir build/wheel/bare
+	PATH="$$PWD/$(BIN):$$PATH" auditwheel repair --exclude libOpenCL.so.1 build/wheel/bare/*.whl \
+	  --wheel-dir build/wheel
+
 test: .venv-export/has-torch-test build test-packages
 	cmake --build build
 	$(CTEST) build
 	$(BIN)/pytest $(SPREAD)
 	.venv-export/bin/pytest tests/torch $(SPREAD)
 
-test-all: test $(EXPORTED) $(PADDLES)
+test-all: test test-asan test-tsan $(EXPORTED) $(PADDLES)
 	GRAFT_TEST_SEEDS=2000 $(CTEST) build
 	GRAFT_TEST_MODELS=$(MODELS) $(BIN)/pytest -m slow
 	.venv-export/bin/pytest tests/torch -m slow
+
+test-asan: packages test-packages
 	$(CONFIGURE) -B build-sanitize -DGRAFT_SANITIZE=address,undefined -DCMAKE_BUILD_TYPE=None
 	cmake --build build-sanitize
 	$(CTEST) build-sanitize
+
+test-tsan: packages
 	$(CONFIGURE) -B build-threads -DGRAFT_SANITIZE=thread -DCMAKE_BUILD_TYPE=None
 	cmake --build build-threads --target graft_tests
 	$(CTEST) build-threads

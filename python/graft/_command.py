@@ -4,8 +4,11 @@ import os
 import sys
 from pathlib import Path
 
+from graft._plugins import announce_packaged
+
 
 def main() -> None:
     program = str(Path(__file__).parent / "bin" / "graft")
     os.environ.setdefault("GRAFT_PYTHON", sys.executable)
+    announce_packaged()
     os.execv(program, [program, *sys.argv[1:]])

@@ -7,6 +7,7 @@ import numpy as np
 
 from graft import _native
 from graft._errors import error, wrong_type
+from graft._plugins import announce_packaged
 
 Path = str | os.PathLike[str]
 OptionValue = Path | int | float | Sequence[object] | Mapping[str, object] | None
@@ -19,9 +20,14 @@ def make_options(config: Path | None, values: Mapping[str, object]) -> _native.O
         options.load(encoded("config", config, "the path of a JSON file"))
     for name, value in values.items():
         if value is not None:
+            if name == "custom_ops" and isinstance(value, list | tuple):
+                value = ":".join(map(str, value))
             text = _spelled(value, is_list=name.endswith("_ops") or name in _OTHER_LISTS)
             spelt = encoded(f"the option '{name}'", text, "a string, a number or a path")
             options.set(os.fsencode(name), spelt)
+    # A config file and the environment may name a device too.
+    if config is not None or (values.get("device") or os.getenv("GRAFT_DEVICE", "cpu")) != "cpu":
+        announce_packaged()
     return options
 
 

@@ -31,6 +31,8 @@ constexpr File files[] = {
 #include "README.md.inc"
     }, {"CMakeLists.txt", "",
 #include "CMakeLists.txt.inc"
+    }, {"pyproject.toml", "",
+#include "pyproject.toml.inc"
     }, {"plugin.h", "",
 #include "plugin.h.inc"
     }, {"device.h", "",

@@ -4,9 +4,8 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
-#include "base/file.h"
 #include "base/hash.h"
-#include "base/text.h"
+#include "base/private_files.h"
 
 namespace graft {
 namespace {
@@ -38,7 +37,9 @@ bool has_any_tuning(const Settings& settings) {
 }
 
 Tuning load_tuning(const std::string& key, const Settings& settings) try {
-  const auto file = nlohmann::json::parse(read_text(folder_of(settings) + "/" + key, "tuning"));
+  const std::optional<std::string> text = read_private_file(folder_of(settings) + "/" + key);
+  if (!text) return {};
+  const auto file = nlohmann::json::parse(*text);
   if (file.at("format") != format) return {};
   return {file.at("variants"), file.at("providers")};
 } catch (const std::exception&) {
@@ -46,11 +47,10 @@ Tuning load_tuning(const std::string& key, const Settings& settings) try {
 }
 
 void store_tuning(const std::string& key, const Tuning& tuning, const Settings& settings) {
-  make_folder(folder_of(settings));
   const nlohmann::json file = {
       {"format", format}, {"variants", tuning.variants}, {"providers", tuning.providers}};
-  write_file(folder_of(settings) + "/" + key,
-             file.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
+  write_private_file(folder_of(settings) + "/" + key,
+                     file.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
 }
 
 }  // namespace graft

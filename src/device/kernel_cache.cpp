@@ -4,9 +4,9 @@
 #include <filesystem>
 
 #include "base/error.h"
-#include "base/file.h"
 #include "base/hash.h"
 #include "base/log.h"
+#include "base/private_files.h"
 
 namespace graft {
 namespace {
@@ -40,6 +40,10 @@ int64_t trim(const fs::path& folder, int64_t limit) {
   return total;
 }
 
+bool is_shared(const std::string& folder) {
+  return others_can_write(folder) || others_can_write(folder + "/kernels");
+}
+
 }  // namespace
 
 KernelCache::KernelCache(const Settings& settings)
@@ -50,18 +54,14 @@ KernelCache::KernelCache(const Settings& settings)
 
 std::optional<std::string> KernelCache::find(const std::string& key) const {
   const fs::path path = fs::path(folder_) / "kernels" / key;
-  std::error_code error;
-  if (folder_.empty() || !reads_ || !fs::is_regular_file(path, error)) return std::nullopt;
-  try {
-    const auto file = FileBytes::open(path);
-    const std::string_view bytes = file->bytes().substr(file->bytes().find('\n') + 1);
-    if (!file->bytes().starts_with(header(key, bytes))) return std::nullopt;
-    if (writes_) fs::last_write_time(path, fs::file_time_type::clock::now(), error);
-    return std::string(bytes);
-  } catch (const Error&) {
-    // Unreadable, or removed meanwhile: it is built again.
-  }
-  return std::nullopt;
+  if (folder_.empty() || !reads_ || is_shared(folder_)) return std::nullopt;
+  const std::optional<std::string> file = read_private_file(path);
+  if (!file) return std::nullopt;
+  std::string bytes = file->substr(file->find('\n') + 1);
+  if (!file->starts_with(header(key, bytes))) return std::nullopt;
+  std::error_code ignored;
+  if (writes_) fs::last_write_time(path, fs::file_time_type::clock::now(), ignored);
+  return bytes;
 }
 
 void KernelCache::count(int64_t bytes) {
@@ -71,12 +71,18 @@ void KernelCache::count(int64_t bytes) {
 }
 
 void KernelCache::keep(const std::string& key, std::string_view bytes) {
-  if (folder_.empty() || !writes_) return;
-  const fs::path folder = fs::path(folder_) / "kernels";
-  std::error_code ignored;  // Writing reports it.
-  fs::create_directories(folder, ignored);
+  if (folder_.empty() || (!writes_ && !reads_)) return;
+  if (is_shared(folder_)) {
+    if (!warned_.exchange(true))
+      warn(
+          sformat("others can write to '{}', so no kernel is taken from it or kept in it; try: "
+                  "chmod -R go-w, or a cache_dir of your own",
+                  folder_));
+    return;
+  }
+  if (!writes_) return;
   try {
-    write_file(folder / key, header(key, bytes).append(bytes));
+    write_private_file(fs::path(folder_) / "kernels" / key, header(key, bytes).append(bytes));
     count(std::ssize(header(key, "")) + std::ssize(bytes));
   } catch (const Error&) {
     if (!warned_.exchange(true))

@@ -187,6 +187,9 @@ bool is_plugin_path(const std::string& wanted) {
 std::map<std::string, std::string> installed_plugins(const Settings& settings) {
   std::vector<fs::path> folders(settings.plugin_path.begin(), settings.plugin_path.end());
   folders.push_back(installed_folder());
+  // Python finds these by their entry points.
+  if (const char* packaged = std::getenv("GRAFT_PACKAGED_PLUGINS"))
+    for (const std::string& folder : split_list(packaged, ':')) folders.emplace_back(folder);
   std::map<std::string, std::string> paths;
   for (const fs::path& folder : folders) {
     std::error_code error;

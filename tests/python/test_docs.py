@@ -52,7 +52,8 @@ def run(page, classifier, tmp_path, request):
 @pages_with("sh", "bash")
 def test_shell(page, run):
     lines = "".join(blocks(page, "sh", "bash")).replace("\\\n", "").splitlines()
-    targets = re.search(r"^\.PHONY:(.*)", (ROOT / "Makefile").read_text(), re.MULTILINE)[1].split()
+    makefile = (ROOT / "Makefile").read_text().replace("\\\n", "")
+    targets = re.search(r"^\.PHONY:(.*)", makefile, re.MULTILINE)[1].split()
     assert {line.split()[1] for line in lines if line.startswith("make ")} <= set(targets)
     run("bash", "-euxo", "pipefail", "-c", "\n".join(x for x in lines if not SETUP.match(x)))
 
@@ -69,7 +70,7 @@ def test_python(page, run):
 def test_cpp(page, run, installed, tmp_path):
     """A block with a `main` is run. Any other is an excerpt, and must occur in the sources."""
     flags = ["-std=c++20", f"-I{installed}/include", f"-L{installed}/lib", "-lgraft"]
-    files = [file for top in ("include", "src", "devices") for file in (ROOT / top).rglob("*.*")]
+    files = [file for top in ("include", "src", "devices", "tests/cpp") for file in (ROOT / top).rglob("*.*")]
     sources = "".join(file.read_text() for file in files).split()
     for code in blocks(page, "cpp"):
         if "int main(" in code:

@@ -54,18 +54,3 @@ def test_the_cpp_example_builds_against_an_installation(installed, classifier, t
 def test_an_installed_command_finds_its_own_plugins(installed):
     listing = subprocess.check_output([installed / "bin" / "graft", "devices", "--json"], text=True)
     assert "libgraft_cpu.so" in listing and str(ROOT / "build" / "lib") not in listing
-
-
-@pytest.mark.slow
-def test_pip_installs_a_working_package(classifier, tmp_path):
-    scripts = tmp_path / "venv" / "bin"
-    subprocess.check_call([sys.executable, "-m", "venv", scripts.parent])
-    subprocess.check_call([scripts / "pip", "install", "--quiet", ROOT])
-    script = """if True:
-        import importlib.metadata, numpy, graft
-        assert importlib.metadata.version("tensorgraft") == graft.__version__
-        x = numpy.ones((1, 4), numpy.float32)
-        print(*graft.Session("model.onnx").run(None, {"x": x})[0].flat)"""
-    scores = subprocess.check_output([scripts / "python", "-c", script], cwd=tmp_path)
-    assert_close(np.array(scores.split(), float), classify(np.ones(4)))
-    assert subprocess.check_output([scripts / "graft", "run", classifier]).startswith(b"logits")

@@ -21,7 +21,7 @@ class Handle:
     """What this module knows of a tensor."""
 
     __slots__ = ("__weakref__", "_native", "_place", "_tapes")
-    tensor: ClassVar["type[Tensor]"]
+    _tensor: ClassVar["type[Tensor]"]
 
     def __init__(self, native: Any, place: "str | Trace | None" = None) -> None:
         self._native = native
@@ -74,7 +74,7 @@ class Trace:
         self._applied = 0
 
     def wrap(self, values: Sequence[Value]) -> "list[Tensor]":
-        return [Handle.tensor(x, self) for x in values]
+        return [Handle._tensor(x, self) for x in values]
 
     def apply(self, op: "Op", operands: Sequence[Handle]) -> "list[Tensor]":
         values = [x._value() for x in operands]
@@ -149,7 +149,7 @@ class Op:
             function = self.functions.get(place) or self._open(place, len(operands))
         results = []
         for native in function.call(natives):
-            results.append(Handle.tensor(native, place))
+            results.append(Handle._tensor(native, place))
         if is_taped:
             self._record(operands, results)
         return results

@@ -229,7 +229,7 @@ class Tensor(Handle):
         return self._value().dtype
 
 
-Handle.tensor = Tensor
+Handle._tensor = Tensor
 
 
 class Move(Op):

@@ -11,3 +11,4 @@ set_target_properties(graft_mychip PROPERTIES C_STANDARD 11 C_VISIBILITY_PRESET 
 target_compile_options(graft_mychip PRIVATE -Wall -Wextra -Wno-unused-parameter)
 # VENDOR: your runtime library. A plugin links to nothing of graft's.
 target_link_libraries(graft_mychip PRIVATE ${CMAKE_DL_LIBS} m)
+install(TARGETS graft_mychip DESTINATION graft_mychip)
