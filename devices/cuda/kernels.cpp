@@ -12,8 +12,9 @@ struct graft_kernel {
 namespace graft::cuda {
 namespace {
 
+// Unless it is told that one group on a unit will do, ptxas spills registers to fit in more.
 constexpr const char* language = R"(
-#define GK_KERNEL(items) extern "C" __global__ __launch_bounds__(items)
+#define GK_KERNEL(items) extern "C" __global__ __launch_bounds__(items, 1)
 #define GK_INLINE static __device__ __forceinline__
 #define GK_GLOBAL
 #define GK_LOCAL

@@ -18,7 +18,7 @@ constexpr const char* language = R"(
 #define __global__
 #define __device__
 #define __forceinline__ inline
-#define __launch_bounds__(threads)
+#define __launch_bounds__(threads, groups)
 #define __shared__ static
 #define __syncthreads() place.meet()
 #define threadIdx place.thread
