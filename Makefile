@@ -70,6 +70,7 @@ test: .venv-export/has-torch-test build test-packages
 	.venv-export/bin/pytest tests/torch $(SPREAD)
 
 test-all: test test-asan test-tsan $(EXPORTED) $(PADDLES)
+	@scripts/install-packages dataset-fashion-mnist
 	GRAFT_TEST_SEEDS=2000 $(CTEST) build
 	GRAFT_TEST_MODELS=$(MODELS) $(BIN)/pytest -m slow
 	.venv-export/bin/pytest tests/torch -m slow

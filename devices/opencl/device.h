@@ -4,7 +4,9 @@
 #include <graft/plugin.h>
 
 #include <atomic>
+#include <deque>
 #include <memory>
+#include <mutex>
 
 #include "platform.h"
 
@@ -22,6 +24,11 @@ struct Releasing {
 template <class Handle, auto release>
 using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Releasing<release>>;
 
+struct Program {
+  std::string binary;
+  Owned<cl_program, clReleaseProgram> handle;
+};
+
 /// Fills in the device's target, provider and description.
 void describe_kernels(graft_device& device, bool in_lockstep);
 
@@ -34,6 +41,8 @@ struct graft_device {
   /// For the copies that name no stream.
   graft::opencl::Owned<cl_command_queue, clReleaseCommandQueue> own_queue;
   std::atomic<uint64_t> bytes_in_use = 0;
+  std::deque<std::shared_ptr<const graft::opencl::Program>> programs;  ///< The latest to be loaded.
+  std::mutex programs_mutex;
 
   std::string build_options, prelude, identity, text;
   graft_target target;

@@ -9,9 +9,8 @@
 #include "device.h"
 
 struct graft_kernel {
-  graft::opencl::Owned<cl_program, clReleaseProgram> program;
+  std::shared_ptr<const graft::opencl::Program> program;
   graft::opencl::Owned<cl_kernel, clReleaseKernel> main;
-  std::vector<unsigned char> binary;
   std::mutex arguments;  ///< They belong to the kernel, from being set until it is enqueued.
 };
 
@@ -54,18 +53,37 @@ constexpr const char* halves = R"(
 #define gk_to_f16(x) as_ushort(convert_half_rte(x))
 )";
 
-graft_status load(graft_device* device, const void* bytes, size_t count, graft_kernel** loaded) {
-  const auto* binary = static_cast<const unsigned char*>(bytes);
-  auto kernel = std::make_unique<graft_kernel>();
-  kernel->binary.assign(binary, binary + count);
-  cl_int error = CL_SUCCESS;
-  kernel->program.reset(clCreateProgramWithBinary(device->context.get(), 1, &device->id, &count,
-                                                  &binary, nullptr, &error));
+/// PoCL 3.1 never gives back a few kilobytes of each load, so a server that opens its model again
+/// and again would grow. The latest programs are therefore kept, and not loaded twice.
+std::shared_ptr<const Program> program_of(graft_device& device, std::string_view binary,
+                                          cl_int& error) {
+  constexpr size_t most_kept = 64;
+  {
+    const std::lock_guard lock(device.programs_mutex);
+    for (const auto& known : device.programs)
+      if (known->binary == binary) return known;
+  }
+  const auto program = std::make_shared<Program>(Program{std::string(binary)});
+  const auto* bytes = reinterpret_cast<const unsigned char*>(binary.data());
+  const size_t count = binary.size();
+  program->handle.reset(clCreateProgramWithBinary(device.context.get(), 1, &device.id, &count,
+                                                  &bytes, nullptr, &error));
   if (error == CL_SUCCESS)
-    error = clBuildProgram(kernel->program.get(), 1, &device->id, device->build_options.c_str(),
+    error = clBuildProgram(program->handle.get(), 1, &device.id, device.build_options.c_str(),
                            nullptr, nullptr);
+  if (error != CL_SUCCESS) return nullptr;
+  const std::lock_guard lock(device.programs_mutex);
+  device.programs.push_back(program);
+  if (device.programs.size() > most_kept) device.programs.pop_front();
+  return program;
+}
+
+graft_status load(graft_device* device, const void* bytes, size_t count, graft_kernel** loaded) {
+  auto kernel = std::make_unique<graft_kernel>();
+  cl_int error = CL_SUCCESS;
+  kernel->program = program_of(*device, {static_cast<const char*>(bytes), count}, error);
   if (error == CL_SUCCESS)
-    kernel->main.reset(clCreateKernel(kernel->program.get(), "graft_main", &error));
+    kernel->main.reset(clCreateKernel(kernel->program->handle.get(), "graft_main", &error));
   if (error != CL_SUCCESS) return checked(error, "loading a binary");
 
   size_t needed[3] = {}, most = 0;
@@ -81,8 +99,8 @@ graft_status load(graft_device* device, const void* bytes, size_t count, graft_k
 
 graft_status save(graft_device* /*device*/, graft_kernel* kernel, const void** bytes,
                   size_t* count) {
-  *bytes = kernel->binary.data();
-  *count = kernel->binary.size();
+  *bytes = kernel->program->binary.data();
+  *count = kernel->program->binary.size();
   return GRAFT_OK;
 }
 

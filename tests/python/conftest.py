@@ -9,6 +9,8 @@ import pytest
 import embed
 from helpers import CLASSIFIER, GRAFT, ROOT, onnx_bytes
 
+pytest.register_assert_rewrite("gpus", "paddle_files")
+
 
 @pytest.fixture(scope="session", autouse=True)
 def private_options(tmp_path_factory):

@@ -70,7 +70,11 @@ def test_python(page, run):
 def test_cpp(page, run, installed, tmp_path):
     """A block with a `main` is run. Any other is an excerpt, and must occur in the sources."""
     flags = ["-std=c++20", f"-I{installed}/include", f"-L{installed}/lib", "-lgraft"]
-    files = [file for top in ("include", "src", "devices", "tests/cpp") for file in (ROOT / top).rglob("*.*")]
+    files = [
+        file
+        for top in ("include", "src", "devices", "tests/cpp")
+        for file in (ROOT / top).rglob("*.*")
+    ]
     sources = "".join(file.read_text() for file in files).split()
     for code in blocks(page, "cpp"):
         if "int main(" in code:
