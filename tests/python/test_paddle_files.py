@@ -52,7 +52,9 @@ def test_every_command_takes_it(version, folder, cli, tmp_path):
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_program_that_an_editor_has_saved(folder, encoding):
     program = json.loads((folder / "model.json").read_text())
-    text = json.dumps(dict(reversed(program.items())), indent=2).replace("\n", "\r\n")
+    text = "// a note\n" + json.dumps(dict(reversed(program.items())), indent=2).replace(
+        "\n", "\r\n"
+    )
     (folder / "model.json").write_text(text, encoding=encoding, newline="")
     assert_matches_paddle(folder, device="ref")
 

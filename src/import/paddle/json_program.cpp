@@ -187,10 +187,11 @@ class Reader {
 }  // namespace
 
 bool looks_like_json_program(std::string_view bytes) {
-  // An editor may have saved it as UTF-16, or with its keys in another order.
+  // An editor may have saved it as UTF-16, after a comment, or with its keys in another order.
   std::string start(bytes.substr(0, 200));
   std::erase_if(start, [](char c) { return c <= ' ' || c > '~'; });
-  return start.starts_with(R"({"base_code":)") || start.starts_with(R"({"program":{"regions":)");
+  return start.find(R"({"base_code":)") != std::string::npos ||
+         start.find(R"({"program":{"regions":)") != std::string::npos;
 }
 
 Program read_json(std::string_view bytes) {
