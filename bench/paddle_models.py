@@ -24,7 +24,8 @@ PROGRAMS = {2: ".pdmodel", 3: ".json"}
 
 def measure(name: str, threads: int, rounds: int) -> tuple[Row, float]:
     """Also gives graft's worst error."""
-    workers, errors = {}, []
+    workers: dict[str, Worker] = {}
+    errors = []
     with ExitStack() as stack:
         for release, ending in PROGRAMS.items():
             python = ROOT / f".venv-paddle{release}/bin/python"

@@ -127,7 +127,7 @@ def register_op(
     """Lets ONNX, Paddle and PyTorch models use an op by this name. See docs/custom-ops.md.
 
     Each rule is a function on tensors, or a formula. Without a `signature`, the op has the
-    parameters of its decomposition or type rule, and one result; those with defaults are attributes.
+    parameters of its decomposition or type rule, and one result. A default makes an attribute.
     """
     rules = {"decomposition": decomposition, "type_rule": type_rule, "gradient": gradient}
     functions = {rule: each for rule, each in rules.items() if callable(each)}

@@ -299,7 +299,7 @@ def suppression(self, numbers, scores):
 
 
 def control(self, x):
-    if x[0, 0] > 0:
+    if x[0, 0] > 0:  # noqa: SIM108
         y = self.linear(x)
     else:
         y = x - 1

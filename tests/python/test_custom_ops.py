@@ -41,7 +41,7 @@ def generated(request):
     listing = json.loads(subprocess.check_output([GRAFT, "devices", "--json"]))
     if problem := next(each for each in listing if each["name"] == device)["problem"]:
         pytest.skip(problem)
-    return {"device": device, "fallback": "error"} | {"opencl.shape": each for each in shape}
+    return {"device": device, "fallback": "error"} | ({"opencl.shape": shape[0]} if shape else {})
 
 
 @pytest.fixture(scope="module")
@@ -138,7 +138,8 @@ def test_a_gradient_beats_the_decomposition():
 TOTAL = {
     "signature": "x, weight, start=0 -> y",
     "example": "f32[s0,s1], f32[]",
-    "vector_kernel": "y[row] = start; for (i64 i = 0; i < x_1; ++i) y[row] += x[row * x_1 + i] * weight[0];",
+    "vector_kernel": """y[row] = start;
+        for (i64 i = 0; i < x_1; ++i) y[row] += x[row * x_1 + i] * weight[0];""",
     "group_kernel": """
         gk_shared[gk_item()] = 0;
         GK_SHARE(i, x_1) gk_shared[gk_item()] += x[row * x_1 + i] * weight[0];
@@ -173,7 +174,8 @@ def test_several_results():
         lambda x: (x * 2, x.sum(-1)),
         signature="x -> twice, total",
         vector_kernel="""total[row] = 0;
-        for (i64 i = row * columns; i < (row + 1) * columns; ++i) twice[i] = 2 * x[i], total[row] += x[i];""",
+        for (i64 i = row * columns; i < (row + 1) * columns; ++i)
+          twice[i] = 2 * x[i], total[row] += x[i];""",
     )
     both.conform()
     twice, total = both(normal(3, 5))
@@ -251,7 +253,8 @@ def test_a_kernel_that_does_not_compile_is_reported(capfd):
 
 def build_plugin(folder, fields):
     (folder / "ops.c").write_text(f"""#include <graft/plugin.h>
-        #define CUBE "for (i64 i = row * columns; i < (row + 1) * columns; ++i) y[i] = x[i] * x[i] * x[i];"
+        #define CUBE "for (i64 i = row * columns; i < (row + 1) * columns; ++i)" \\
+                     "  y[i] = x[i] * x[i] * x[i];"
         const graft_plugin* graft_plugin_init(const graft_host* host) {{
           const graft_custom_op op = {{{fields}}};
           host->register_op(&op);
