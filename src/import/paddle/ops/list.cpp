@@ -46,7 +46,7 @@ Item concatenated(Call& c) {
 
 Item pieces(Call& c, int64_t axis, Shape lengths) {
   const Value x = c[0];
-  const Size whole = x.dim(normal_axis(axis, x.rank()));
+  const Size& whole = x.dim(normal_axis(axis, x.rank()));
   if (lengths.empty()) {
     const int64_t count = c.integer("num");
     if (count < 1 || count > most_parts) throw bad_input("it cannot give {} parts", count);

@@ -89,7 +89,7 @@ Value deformable_convolution(Call& c) {
 /// Pools one axis into so many bins, which overlap where they do not divide it.
 Value binned(Value x, int axis, const Size& bins, bool averages) {
   Graph& graph = x.graph();
-  const Size length = x.dim(axis);
+  const Size& length = x.dim(axis);
   const auto pooled = [&](Value parts) {
     return averages ? mean(parts, {axis + 1}) : max(parts, {axis + 1});
   };
