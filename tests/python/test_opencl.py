@@ -114,13 +114,14 @@ def test_it_trains_like_the_cpu():
         pytest.skip("the package dataset-fashion-mnist is not installed")
     images, labels = fashion.read("t10k")
 
-    def losses(device):
+    def losses(device, **options):
         how = {"optimizer": graft.optim.SGD(0.02), "device": device, "fallback": "error"}
-        trainer = graft.Trainer(fashion.cnn, fashion.untrained(), **how)
+        trainer = graft.Trainer(fashion.cnn, fashion.untrained(), **how, **options)
         batches = [slice(32 * step, 32 * step + 32) for step in range(100)]
         return [trainer.step({"image": images[b]}, labels[b].astype(np.int64)) for b in batches]
 
-    expected = losses("cpu")
+    # Winograd rounds otherwise, and training magnifies that to 7% between two runs on the cpu.
+    expected = losses("cpu", switches="winograd=off")
     assert np.mean(expected[-10:]) < expected[0] / 2
     np.testing.assert_allclose(losses("opencl"), expected, rtol=2e-2)
 
