@@ -148,6 +148,14 @@ std::optional<DType> parse_dtype(std::string_view text) {
   return std::nullopt;
 }
 
+FloatFormat::FloatFormat(DType dtype) {
+  const int exponent_bits = dtype == DType::f16 ? 5 : dtype == DType::f64 ? 11 : 8;
+  const int top = (1 << (exponent_bits - 1)) - 1;
+  epsilon = std::ldexp(1, exponent_bits + 1 - bits(dtype));
+  least_normal = std::ldexp(1, 1 - top);
+  greatest = std::ldexp(2 - epsilon, top);
+}
+
 Wide lowest(DType dtype) { return is_signed_integer(dtype) ? -highest(dtype) - 1 : 0; }
 
 Wide highest(DType dtype) {

@@ -27,6 +27,13 @@ inline size_t element_bytes(DType dtype) { return static_cast<size_t>(bits(dtype
 Wide lowest(DType dtype);
 Wide highest(DType dtype);
 
+struct FloatFormat {
+  double epsilon, least_normal, greatest;
+
+  explicit FloatFormat(DType dtype);
+  double least() const { return least_normal * epsilon; }
+};
+
 // These take elements at any alignment. Floats round to nearest even, integers wrap, and a float
 // becomes an integer by truncating and saturating, with NaN as 0.
 void read_elements(DType dtype, const void* from, std::span<double> to);

@@ -16,14 +16,13 @@
 
 #include "base/error.h"
 #include "base/fork.h"
+#include "base/system.h"
 
 namespace graft {
 namespace {
 
 constexpr int64_t mapping_threshold = int64_t{4} << 20;
 constexpr size_t stream_limit = size_t{2} << 30;
-
-std::string reason() { return std::generic_category().message(errno); }
 
 std::string stamp_of(const struct stat& status) {
   return sformat("{} {}.{}", status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
@@ -47,7 +46,7 @@ std::string read_all(int descriptor, const std::string& path) {
   std::array<char, 1 << 16> chunk{};
   while (const ssize_t count = read(descriptor, chunk.data(), chunk.size())) {
     if (count < 0 && errno == EINTR) continue;
-    if (count < 0) throw bad_input("cannot read '{}': {}", path, reason());
+    if (count < 0) throw bad_input("cannot read '{}': {}", path, system_message());
     bytes.append(chunk.data(), static_cast<size_t>(count));
     if (bytes.size() > stream_limit)
       throw bad_input("'{}' is a stream of over 2 GiB", path).remedy("save it as a file first");
@@ -60,7 +59,7 @@ void fill_file(const std::string& path, const std::string& name,
                const std::function<void(const Sink&)>& write) {
   std::ofstream out(path, std::ios::binary);
   const auto check = [&] {
-    if (!out) throw failure("cannot write '{}': {}", name, reason());
+    if (!out) throw failure("cannot write '{}': {}", name, system_message());
   };
   write([&](std::string_view bytes) {
     out.write(bytes.data(), static_cast<std::streamsize>(bytes.size()));
@@ -74,7 +73,7 @@ void sync_file(const std::string& path, const std::string& name) {
   const int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (descriptor < 0) return;
   // Pipes, and the folders of some file systems, have nothing to write out.
-  const std::string fault = fsync(descriptor) == 0 || errno == EINVAL ? "" : reason();
+  const std::string fault = fsync(descriptor) == 0 || errno == EINVAL ? "" : system_message();
   close(descriptor);
   if (!fault.empty()) throw failure("cannot write '{}': {}", name, fault);
 }
@@ -84,7 +83,7 @@ void sync_file(const std::string& path, const std::string& name) {
 std::shared_ptr<const FileBytes> FileBytes::open(const std::string& path) {
   int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (descriptor < 0)
-    throw bad_input("cannot open '{}': {}", path, reason()).remedy("check the path");
+    throw bad_input("cannot open '{}': {}", path, system_message()).remedy("check the path");
   const std::unique_ptr<int, void (*)(int*)> closer(&descriptor, [](int* d) {
     if (*d >= 0) close(*d);
   });
@@ -165,12 +164,12 @@ void replace_file(const std::string& path, const std::function<void(const std::s
   static std::atomic<int> serial = 0;
   const std::string temporary = sformat("{}.{}-{}.tmp", target, getpid(), ++serial);
   if (!std::ofstream(temporary))
-    throw bad_input("cannot write '{}': {}", path, reason())
+    throw bad_input("cannot write '{}': {}", path, system_message())
         .remedy("check that its folder exists and is writable");
   try {
     write(temporary);
     if (rename(temporary.c_str(), target.c_str()) != 0)
-      throw failure("cannot write '{}': {}", path, reason());
+      throw failure("cannot write '{}': {}", path, system_message());
   } catch (...) {
     unlink(temporary.c_str());
     throw;

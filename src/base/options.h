@@ -100,7 +100,8 @@ class Settings {
   std::optional<double> timeout;
   std::string rendezvous;
   std::string share;
-  std::string cache_dir, cache;
+  std::string cache_dir;
+  bool reads_cache = false, writes_cache = false;  ///< Neither, if there is no such folder.
   std::optional<int64_t> cache_size;
   std::vector<std::string> plugin_path;
   Debugging debugging;

@@ -1,15 +1,13 @@
 // The safetensors format: the length of a JSON header, the header, and the elements.
 #pragma once
 
-#include <map>
 #include <memory>
 #include <string>
 
 #include "base/file.h"
+#include "base/tensor.h"
 
 namespace graft {
-
-using NamedTensors = std::map<std::string, Tensor>;
 
 /// The tensors borrow from the file, and may not be aligned.
 NamedTensors read_safetensors(const std::shared_ptr<const FileBytes>& file);

@@ -4,6 +4,7 @@
 #include <system_error>
 
 #include "base/error.h"
+#include "base/system.h"
 
 namespace graft {
 
@@ -12,7 +13,7 @@ namespace fs = std::filesystem;
 TemporaryFolder::TemporaryFolder() {
   std::string pattern = fs::absolute(fs::temp_directory_path() / "graft-XXXXXX");
   if (mkdtemp(pattern.data()) == nullptr)
-    throw failure("cannot create '{}': {}", pattern, std::generic_category().message(errno));
+    throw failure("cannot create '{}': {}", pattern, system_message());
   path = pattern;
 }
 

@@ -1,6 +1,7 @@
 // Working with host tensors.
 #pragma once
 
+#include <map>
 #include <span>
 #include <string>
 #include <vector>
@@ -11,6 +12,7 @@
 namespace graft {
 
 using Ints = std::vector<int64_t>;
+using NamedTensors = std::map<std::string, Tensor>;
 
 /// What device buffers and host tensors are aligned to: a cache line, and the widest vector.
 constexpr size_t alignment = 64;

@@ -11,6 +11,7 @@
 #include <system_error>
 
 #include "base/error.h"
+#include "base/system.h"
 
 namespace graft {
 namespace {
@@ -68,8 +69,7 @@ std::string read_text(const std::string& path, std::string_view what, size_t meb
           .remedy("check that this is the file you meant");
   }
   if (!file.is_open() || file.bad())
-    throw bad_input("cannot read the {} '{}': {}", what, path,
-                    std::generic_category().message(errno))
+    throw bad_input("cannot read the {} '{}': {}", what, path, system_message())
         .remedy("check the path");
   try {
     return decode_text(bytes);

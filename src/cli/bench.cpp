@@ -31,14 +31,14 @@ class Stopwatch {
   std::chrono::steady_clock::time_point start_ = now();
 };
 
-double time_run(Runner& runner, const Inputs& inputs) {
+double time_run(Runner& runner, const NamedTensors& inputs) {
   const Stopwatch watch;
   runner.run(inputs);
   return watch.ms();
 }
 
 /// In ascending order. If `runs` is 0, the time budget decides.
-std::vector<double> latencies(Runner& runner, const Inputs& inputs, int64_t runs) {
+std::vector<double> latencies(Runner& runner, const NamedTensors& inputs, int64_t runs) {
   Progress progress("timing runs", runs);
   const Stopwatch total;
   std::vector<double> times;
@@ -67,7 +67,7 @@ class Bench final : public Command {
     const auto opened = open_runner(ModelFile::open(given_.model), settings);
     Runner& runner = *opened;
     const double load = loading.ms();
-    const Inputs inputs = given_.inputs(runner.model().inputs);
+    const NamedTensors inputs = given_.inputs(runner.model().inputs);
     const double first = time_run(runner, inputs);
     const std::vector<double> times = latencies(runner, inputs, runs_);
     const double median = (times[(times.size() - 1) / 2] + times[times.size() / 2]) / 2;

@@ -30,7 +30,7 @@ void aim_at(const std::string& target, Settings& settings) {
   settings.device = device;
 }
 
-std::string shapes_of(const Inputs& inputs) {
+std::string shapes_of(const NamedTensors& inputs) {
   std::vector<std::string> all;
   for (const auto& [name, tensor] : inputs)
     all.push_back(sformat("{}={}", name, join(tensor.shape(), "x")));
@@ -99,7 +99,7 @@ class Compile final : public Command {
 
  private:
   /// Only a run can tell which stages follow the first.
-  void cover(Runner& runner, const Inputs& inputs) const {
+  void cover(Runner& runner, const NamedTensors& inputs) const {
     if (target_.empty()) return void(runner.run(inputs));
     try {
       runner.prepare(checked_inputs(runner.model().inputs, inputs, &runner.model()));
@@ -117,9 +117,9 @@ class Compile final : public Command {
   /// A batch of 1 may broadcast, so it and any other are compiled each by itself.
   std::string cover_symbols(Runner& runner) const {
     const std::vector<Port>& ports = runner.model().inputs;
-    const Inputs inputs = given_.inputs(ports);
+    const NamedTensors inputs = given_.inputs(ports);
     cover(runner, inputs);
-    Inputs other = inputs;
+    NamedTensors other = inputs;
     bool has_batch = false;
     for (const Port& port : ports) {
       if (port.shape.empty() || port.shape[0].size >= 0 || inputs.at(port.name).count() == 0)
@@ -149,7 +149,7 @@ class Compile final : public Command {
       } else {
         std::ranges::copy(split_list(profile), std::back_inserter(own.shapes));
       }
-      const Inputs inputs = own.inputs(runner.model().inputs);
+      const NamedTensors inputs = own.inputs(runner.model().inputs);
       cover(runner, inputs);
       if (std::ranges::count(all, shapes_of(inputs)) == 0) all.push_back(shapes_of(inputs));
     }

@@ -89,7 +89,7 @@ class DiffCommand final : public Command {
   void check_run(const Settings& settings) const {
     Diff diff(given_.model, settings);
     const Model& model = diff.runner().model();
-    const Inputs inputs = given_.inputs(model.inputs);
+    const NamedTensors inputs = given_.inputs(model.inputs);
     const std::vector<double> errors =
         reproducing(diff.runner().workshop(), [&] { return diff.compare(inputs); });
     print_checks(diff.runner().workshop());
@@ -126,7 +126,7 @@ class DiffCommand final : public Command {
     const int64_t fixed = replay.fixed_batch() * shares;
     const int64_t size = batch_ > 0 ? batch_ : fixed > 0 ? fixed : 2 * shares;
     if (!data_.empty()) return Dataset(data_, replay.coach().network().inputs).batch(0, size);
-    const Inputs inputs = given_.inputs(ports, size);
+    const NamedTensors inputs = given_.inputs(ports, size);
     return {inputs, replay.made_up_labels(inputs)};
   }
 

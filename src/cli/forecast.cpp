@@ -55,7 +55,7 @@ void Forecast::show(const ModelFlags& given, const Options& options, bool as_jso
   if (!optimizer_.empty()) training.optimizer.kind = optimizer_named(optimizer_);
   const Coach coach(open_network(ModelFile::open(given.model), training, Settings(options)),
                     training, loss_named(training.loss), Settings(options));
-  const Inputs inputs = given.inputs(batch_ports(coach.network(), strategy.micro_batches));
+  const NamedTensors inputs = given.inputs(batch_ports(coach.network(), strategy.micro_batches));
   const Json forecast = Json::parse(coach.forecast(strategy, inputs, std::nullopt));
   as_json ? print_json(forecast) : print_forecast(forecast);
 }

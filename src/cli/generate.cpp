@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/options.h"
+#include "base/system.h"
 #include "cli/command.h"
 
 namespace graft {
@@ -26,8 +27,7 @@ sys.exit(main(sys.argv[1:])))";
 
 /// A wheel's script sets the variable. A checkout's build knows the Python that it was made for.
 std::string find_python() {
-  if (const char* named = std::getenv("GRAFT_PYTHON"); named != nullptr && *named != 0)
-    return named;
+  if (std::string named = environment("GRAFT_PYTHON"); !named.empty()) return named;
   std::error_code ignored;
   return fs::exists(GRAFT_BUILD_PYTHON, ignored) ? GRAFT_BUILD_PYTHON : "python3";
 }
@@ -65,7 +65,7 @@ class Generate final : public Command {
     for (std::string& word : words) arguments.push_back(word.data());
     arguments.push_back(nullptr);
     execvp(arguments[0], arguments.data());
-    throw failure("generate needs Python, but cannot run '{}': {}", words[0], std::strerror(errno))
+    throw failure("generate needs Python, but cannot run '{}': {}", words[0], system_message())
         .remedy("name one that has graft's package in GRAFT_PYTHON");
   }
 

@@ -53,7 +53,7 @@ NamedArrays arrays_in(std::string_view bytes, const std::string& name,
       .remedy("-i NAME=FILE.npy");
 }
 
-void read_into(Inputs& inputs, const InputFile& file, const std::vector<Port>& ports) {
+void read_into(NamedTensors& inputs, const InputFile& file, const std::vector<Port>& ports) {
   const std::shared_ptr<const FileBytes> content = FileBytes::open(file.path);
   try {
     for (const auto& [name, array] : arrays_in(content->bytes(), file.name, ports)) {
@@ -113,8 +113,8 @@ std::vector<Flag> ModelFlags::with(const std::vector<Flag>& own) {
   return flags;
 }
 
-Inputs ModelFlags::inputs(const std::vector<Port>& ports, int64_t batch) const {
-  Inputs inputs;
+NamedTensors ModelFlags::inputs(const std::vector<Port>& ports, int64_t batch) const {
+  NamedTensors inputs;
   for (const std::string& argument : files) read_into(inputs, split(argument), ports);
   Shapes known;
   for (const auto& [name, tensor] : inputs) known[name] = tensor.shape();

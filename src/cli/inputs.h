@@ -5,12 +5,11 @@
 #include <string>
 #include <vector>
 
+#include "base/tensor.h"
 #include "cli/command.h"
 #include "graft/graft.h"
 
 namespace graft {
-
-using Inputs = std::map<std::string, Tensor>;
 
 struct ModelFlags {
   std::string model;
@@ -20,7 +19,7 @@ struct ModelFlags {
   /// These flags, then the command's `own`.
   std::vector<Flag> with(const std::vector<Flag>& own);
   /// A tensor for every port. Says on stderr which ones were generated.
-  Inputs inputs(const std::vector<Port>& ports, int64_t batch = 1) const;
+  NamedTensors inputs(const std::vector<Port>& ports, int64_t batch = 1) const;
   /// Whether `path` is the model or an input file.
   bool reads(const std::string& path) const;
 };

@@ -72,8 +72,8 @@ void fill(const Tensor& tensor, uint64_t key) {
 
 }  // namespace
 
-void generate_missing(std::map<std::string, Tensor>& inputs, const std::vector<Port>& ports,
-                      const Shapes& shapes, int64_t seed, int64_t batch) {
+void generate_missing(NamedTensors& inputs, const std::vector<Port>& ports, const Shapes& shapes,
+                      int64_t seed, int64_t batch) {
   ShapeChooser chooser(ports, shapes, batch);
   std::vector<std::string> made;
   for (const Port& port : ports) {

@@ -7,12 +7,13 @@
 #include <system_error>
 
 #include "base/error.h"
+#include "base/system.h"
 
 namespace graft {
 
 void print(std::string_view text) {
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0)
-    throw failure("cannot write to standard output: {}", std::generic_category().message(errno));
+    throw failure("cannot write to standard output: {}", system_message());
 }
 
 void print_json(const nlohmann::ordered_json& value) {

@@ -17,6 +17,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/system.h"
 
 namespace graft {
 namespace {
@@ -35,7 +36,7 @@ class Relay {
  public:
   Relay(size_t rank, std::FILE* to) : label_(sformat("[{}] ", rank)), to_(to) {
     if (pipe2(ends.data(), O_CLOEXEC) != 0)
-      throw failure("cannot make a pipe: {}", std::strerror(errno));
+      throw failure("cannot make a pipe: {}", system_message());
     fcntl(ends[0], F_SETFL, O_NONBLOCK);
   }
 
@@ -73,7 +74,7 @@ pid_t start(const std::vector<std::string>& command, const Variables& variables,
   words.push_back(nullptr);
   std::array<int, 2> report{};
   const pid_t child = pipe2(report.data(), O_CLOEXEC) == 0 ? fork() : -1;
-  if (child < 0) throw failure("cannot start a process: {}", std::strerror(errno));
+  if (child < 0) throw failure("cannot start a process: {}", system_message());
   if (child == 0) {
     setpgid(0, 0);
     prctl(PR_SET_PDEATHSIG, SIGKILL);

@@ -64,7 +64,7 @@ class Run final : public Command {
                       ports.size())
           .remedy("-o OUT.npz");
 
-    const Inputs inputs = given_.inputs(session.inputs());
+    const NamedTensors inputs = given_.inputs(session.inputs());
     NamedArrays outputs;
     for (const Tensor& tensor : session.run(inputs)) {
       const Port& port = ports[outputs.size()];

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/json.h"
+#include "base/system.h"
 #include "base/text.h"
 #include "cluster/rank_table.h"
 
@@ -17,10 +18,7 @@ namespace {
 
 constexpr int64_t last_port = 65535;
 
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : trimmed(value);
-}
+std::string variable(const char* name) { return trimmed(environment(name)); }
 
 bool is_set(const char* name) { return !variable(name).empty(); }
 

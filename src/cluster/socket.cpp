@@ -11,6 +11,7 @@
 #include <memory>
 
 #include "base/error.h"
+#include "base/system.h"
 
 namespace graft {
 namespace {
@@ -69,7 +70,7 @@ Socket Socket::listen(const std::string& host, int64_t port) {
     if (bind(own.descriptor_, each->ai_addr, each->ai_addrlen) == 0 &&
         ::listen(own.descriptor_, SOMAXCONN) == 0)
       return own;
-    reason = std::strerror(errno);
+    reason = system_message();
     if (errno == EADDRINUSE) break;
   }
   throw failure("rank 0 cannot listen at {}:{}: {}", host, port, reason)

@@ -32,8 +32,7 @@ std::string tuning_key(const Graph& imported, const Device& device, const Settin
 
 bool has_any_tuning(const Settings& settings) {
   std::error_code error;
-  return !settings.cache_dir.empty() && (settings.cache == "on" || settings.cache == "read") &&
-         std::filesystem::is_directory(folder_of(settings), error);
+  return settings.reads_cache && std::filesystem::is_directory(folder_of(settings), error);
 }
 
 Tuning load_tuning(const std::string& key, const Settings& settings) try {

@@ -14,6 +14,7 @@
 #include "base/alarm.h"
 #include "base/error.h"
 #include "base/file.h"
+#include "base/system.h"
 #include "base/temporary_folder.h"
 #include "device/deadline.h"
 
@@ -23,8 +24,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr size_t longest_log = 4000;
-
-std::string system_message(int error) { return std::generic_category().message(error); }
 
 /// It leads a process group, so that what it starts can be killed with it.
 pid_t start(std::vector<std::string>& command, const fs::path& log) {
@@ -89,7 +88,7 @@ std::string run_compiler_process(std::vector<std::string> command, std::string_v
   const fs::path input = place("{source}", "kernel");
   const fs::path output = place("{output}", "compiled");
   if (!(std::ofstream(input, std::ios::binary) << source << std::flush))
-    throw failure("cannot write '{}': {}", input.string(), system_message(errno));
+    throw failure("cannot write '{}': {}", input.string(), system_message());
 
   std::string problem = await(start(command, folder.path / "log"));
   if (problem.empty() && !fs::exists(output)) problem = "wrote no output";

@@ -14,6 +14,7 @@
 
 #include "base/error.h"
 #include "base/fork.h"
+#include "base/system.h"
 #include "base/text.h"
 #include "device/compiler_process.h"
 #include "device/reference.h"
@@ -188,8 +189,8 @@ std::map<std::string, std::string> installed_plugins(const Settings& settings) {
   std::vector<fs::path> folders(settings.plugin_path.begin(), settings.plugin_path.end());
   folders.push_back(installed_folder());
   // Python finds these by their entry points.
-  if (const char* packaged = std::getenv("GRAFT_PACKAGED_PLUGINS"))
-    for (const std::string& folder : split_list(packaged, ':')) folders.emplace_back(folder);
+  for (const std::string& folder : split_list(environment("GRAFT_PACKAGED_PLUGINS"), ':'))
+    folders.emplace_back(folder);
   std::map<std::string, std::string> paths;
   for (const fs::path& folder : folders) {
     std::error_code error;

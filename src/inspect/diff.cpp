@@ -43,7 +43,7 @@ bool computes_in_halves(const Runner& runner) {
 
 /// Whether the model is so ill-conditioned that rounding explains its outputs. That can be told
 /// only if it is one graph.
-bool is_rounding(const Runner& runner, const NamedInputs& inputs, const Tensors& outputs) {
+bool is_rounding(const Runner& runner, const NamedTensors& inputs, const Tensors& outputs) {
   const auto stages = runner.stages();
   if (stages.size() > 1 || !stages[0]->source) return false;
   const Graph& source = *stages[0]->source;
@@ -75,9 +75,9 @@ std::unique_ptr<Runner> Diff::open(const Settings& settings) const {
   return std::make_unique<Runner>(open_model(ModelFile::open(path_), settings_), settings);
 }
 
-std::vector<double> Diff::compare(const NamedInputs& inputs) {
+std::vector<double> Diff::compare(const NamedTensors& inputs) {
   // A model may assign to its inputs.
-  NamedInputs borrowed;
+  NamedTensors borrowed;
   for (const auto& [name, x] : inputs) borrowed[name] = Tensor(x.dtype(), x.shape(), x.data());
   const Tensors actual = runner_->run(borrowed);
   const Tensors expected = open(plain_settings(settings_, settings_.debugging.diff))->run(borrowed);
@@ -105,7 +105,7 @@ std::vector<double> Diff::compare(const NamedInputs& inputs) {
   return errors;
 }
 
-void Diff::bisect(const NamedInputs& inputs, const Tensors& expected, double error) const {
+void Diff::bisect(const NamedTensors& inputs, const Tensors& expected, double error) const {
   const std::vector<Switch>& all = all_switches();
   const auto is_still_wrong = [&](size_t count) {
     Settings fewer = settings_;

@@ -5,8 +5,6 @@
 
 namespace graft {
 
-using NamedInputs = std::map<std::string, Tensor>;
-
 /// How far an output is from the reference's, as a share of that one's largest finite size. It is
 /// infinite if they have NaNs or infinities in different places, or different shapes.
 double relative_error(const Tensor& actual, const Tensor& expected);
@@ -18,12 +16,12 @@ class Diff {
 
   const Runner& runner() const { return *runner_; }
   /// Throws what it finds. Otherwise it gives the error of each output, which is then only drift.
-  std::vector<double> compare(const NamedInputs& inputs);
+  std::vector<double> compare(const NamedTensors& inputs);
 
  private:
   std::unique_ptr<Runner> open(const Settings& settings) const;
   /// Throws if a single switch makes the outputs far worse.
-  void bisect(const NamedInputs& inputs, const Tensors& expected, double error) const;
+  void bisect(const NamedTensors& inputs, const Tensors& expected, double error) const;
 
   const std::string path_;
   const Settings settings_;

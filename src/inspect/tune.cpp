@@ -48,7 +48,7 @@ class Tuner {
 
   const std::vector<Port>& ports() const { return plain_->model().inputs; }
 
-  Tuned run(const NamedInputs& inputs) {
+  Tuned run(const NamedTensors& inputs) {
     for (const auto& [name, x] : inputs) inputs_[name] = Tensor(x.dtype(), x.shape(), x.data());
     expected_ = plain_->run(inputs_);
     if (!is_expected(plain_->run(inputs_)))
@@ -239,7 +239,7 @@ class Tuner {
   Settings settings_;
   const Deadline budget_;
   std::shared_ptr<Runner> plain_, best_;
-  NamedInputs inputs_;
+  NamedTensors inputs_;
   Tensors expected_;
   Families families_;  ///< Without any tuning.
   Tuned result_;
@@ -248,8 +248,8 @@ class Tuner {
 }  // namespace
 
 Tuned tune(const std::string& path, const Settings& settings, double seconds,
-           const std::function<NamedInputs(const std::vector<Port>&)>& inputs_for) {
-  if (settings.cache_dir.empty() || settings.cache == "off" || settings.cache == "read")
+           const std::function<NamedTensors(const std::vector<Port>&)>& inputs_for) {
+  if (!settings.writes_cache)
     throw bad_input("what tuning finds is kept in the cache, which cannot be written")
         .remedy("cache=on, with a cache_dir");
   Tuner tuner(path, settings, seconds);

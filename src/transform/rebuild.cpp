@@ -46,4 +46,15 @@ Values Rebuild::copy(const Node& old) {
   return graph_.add(*old.op, std::move(values), old.attrs, old.types).results();
 }
 
+Graph decomposed(const Graph& graph, const std::function<bool(const Node&)>& wanted) {
+  Rebuild pass(graph);
+  bool changed = false;
+  Graph next = pass.run([&](const Node& node) {
+    if (!node.is(Op::Kind::composite) || !wanted(node)) return pass.copy(node);
+    changed = true;
+    return node.op->decompose(node.attrs, pass.operands(node));
+  });
+  return changed ? decomposed(next, wanted) : std::move(next);
+}
+
 }  // namespace graft

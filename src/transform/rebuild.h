@@ -30,4 +30,7 @@ class Rebuild {
   Values values_;
 };
 
+/// Replaces composites by their decompositions, until `wanted` picks none.
+Graph decomposed(const Graph& graph, const std::function<bool(const Node&)>& wanted);
+
 }  // namespace graft

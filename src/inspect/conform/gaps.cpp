@@ -7,6 +7,7 @@
 #include "device/region_view.h"
 #include "inspect/conform/oracle.h"
 #include "inspect/conform/worker.h"
+#include "transform/rebuild.h"
 
 namespace graft::conform {
 namespace {

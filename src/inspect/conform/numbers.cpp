@@ -98,14 +98,6 @@ void copy_element(const Tensor& to, int64_t position, const Tensor& from, int64_
 
 }  // namespace
 
-FloatFormat::FloatFormat(DType dtype) {
-  const int exponent_bits = dtype == DType::f16 ? 5 : dtype == DType::f64 ? 11 : 8;
-  const int top = (1 << (exponent_bits - 1)) - 1;
-  epsilon = std::ldexp(1, exponent_bits + 1 - bits(dtype));
-  least_normal = std::ldexp(1, 1 - top);
-  greatest = std::ldexp(2 - epsilon, top);
-}
-
 Tensor integers_in(DType dtype, const Ints& shape, int64_t first, int64_t end, uint64_t seed) {
   Random random(seed);
   return drawn(dtype, shape, [&] { return Wide{random.whole(first, end)}; });

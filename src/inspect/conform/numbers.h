@@ -5,13 +5,6 @@
 
 namespace graft::conform {
 
-struct FloatFormat {
-  double epsilon, least_normal, greatest;
-
-  explicit FloatFormat(DType dtype);
-  double least() const { return least_normal * epsilon; }
-};
-
 /// Where ordinary numbers lie.
 enum class Spread {
   usual,     ///< Floats within 2 of zero, and integers within 9.

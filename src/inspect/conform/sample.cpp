@@ -54,17 +54,6 @@ const Node* picker_by(Value indices) {
 
 }  // namespace
 
-Graph decomposed(const Graph& graph, const std::function<bool(const Node&)>& wanted) {
-  Rebuild pass(graph);
-  bool changed = false;
-  Graph next = pass.run([&](const Node& node) {
-    if (!node.is(Op::Kind::composite) || !wanted(node)) return pass.copy(node);
-    changed = true;
-    return node.op->decompose(node.attrs, pass.operands(node));
-  });
-  return changed ? decomposed(next, wanted) : std::move(next);
-}
-
 /// Gives each operand a line of its own, which makes it the text form of a graph.
 Graph Sample::parse(const std::string& expression, const Ints& symbols, std::vector<Role>& roles) {
   std::string text;

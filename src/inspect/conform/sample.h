@@ -1,8 +1,6 @@
 // A row of the table, made into a graph and its operands.
 #pragma once
 
-#include <functional>
-
 #include "compile/program.h"
 #include "inspect/conform/numbers.h"
 
@@ -50,8 +48,5 @@ class Sample {
 
   std::vector<Role> roles_;
 };
-
-/// Replaces composites by their decompositions, until `wanted` picks none.
-Graph decomposed(const Graph& graph, const std::function<bool(const Node&)>& wanted);
 
 }  // namespace graft::conform

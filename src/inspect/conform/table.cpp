@@ -1,6 +1,9 @@
 #include "inspect/conform/table.h"
 
-#include "base/format.h"
+#include <algorithm>
+
+#include "base/error.h"
+#include "ir/op.h"
 
 namespace graft::conform {
 namespace {
@@ -72,13 +75,11 @@ std::vector<Row> elementwise() {
     for (const std::string& op : ops) table.push_back({op, sformat("{}({})", op, operands), types, lengths});
   };
   add("T[s0]",                 numbers,  {"neg", "abs"});
-  add("T[s0]",                 floats,   {"exp", "erf", "tanh", "sin", "cos"});
   add("large T[s0]",           floats,   {"floor", "ceil", "round"});
   add("positive T[s0]",        floats,   {"sqrt", "log"});
   add("T[s0], T[s0]",          numbers,  {"add", "sub", "mul", "maximum", "minimum"});
   add("large T[s0], positive T[s0]", numbers, {"div", "rem"});
   add("positive T[s0], T[s0]", numbers,  {"pow"});
-  add("T[s0], T[s0]",          floats,   {"atan2"});
   add("T[s0], T[s0]",          bitwise,  {"and", "or", "xor"});
   add("large T[s0], positive T[s0]", integers, {"shift_left", "shift_right"});
   add("T[s0], T[s0]",          all,      {"equal", "less", "less_equal"});
@@ -174,8 +175,6 @@ std::vector<Row> composites() {
       {"relu.nhwc",          "relu(T[s0,19,s1,s2]{0,2,3,1})", usual, images},
       {"clamp",              "clamp(large T[s0], constant T[] 0, constant T[] 6)", numbers, lengths},
       {"clamp.tensors",      "clamp(T[s0,67], weight T[67], weight T[67])", usual, rows},
-      {"sigmoid",            "sigmoid(T[s0])", floats, lengths},
-      {"silu",               "silu(T[s0])", floats, lengths},
       {"gelu",               "gelu(T[s0], approximate=0)", floats, lengths},
       {"gelu.tanh",          "gelu(T[s0], approximate=1)", floats, lengths},
       {"mean",               "mean(T[s0,s1], axes=[1])", floats, lines},
@@ -248,6 +247,22 @@ std::vector<Row> chains() {
 }
 // clang-format on
 
+/// For an op without attributes that makes one vector of floats from a few.
+std::optional<Row> plain_row(const Op& op) {
+  if (op.kind == Op::Kind::leaf || op.is_tailored || !op.attributes.empty()) return std::nullopt;
+  const Type vector{f32, {7}};
+  const std::string name(op.name);
+  for (const size_t arity : {1, 2, 3}) try {
+      Symbols symbols;
+      if (op.infer(symbols, {}, Types(arity, vector)) != Types{vector}) continue;
+      const std::vector<std::string> operands(arity, "T[s0]");
+      return Row{name, sformat("{}({})", name, join(operands)), floats, lengths};
+    } catch (const Error&) {
+      continue;  // It takes other operands.
+    }
+  return std::nullopt;
+}
+
 }  // namespace
 
 const std::vector<Row>& op_table() {
@@ -256,6 +271,9 @@ const std::vector<Row>& op_table() {
     for (const auto& family :
          {contractions, elementwise, movement, reductions, composites, training, chains})
       for (Row& row : family()) whole.push_back(std::move(row));
+    for (const Op* op : all_ops())
+      if (std::ranges::none_of(whole, [&](const Row& row) { return row.name == op->name; }))
+        if (std::optional<Row> row = plain_row(*op)) whole.push_back(std::move(*row));
     return whole;
   }();
   return table;

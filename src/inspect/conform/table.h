@@ -1,4 +1,5 @@
-// The ops that conform tests. A new case is a new row, and every device inherits it.
+// The ops that conform tests. A new case is a new row, and every device inherits it. An
+// elementwise op on any floats needs none.
 #pragma once
 
 #include <string>

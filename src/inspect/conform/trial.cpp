@@ -10,6 +10,7 @@
 #include "inspect/conform/sample.h"
 #include "inspect/conform/worker.h"
 #include "ops/elementwise.h"
+#include "transform/rebuild.h"
 
 namespace graft::conform {
 namespace {

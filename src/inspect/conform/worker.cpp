@@ -17,6 +17,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/system.h"
 
 namespace graft::conform {
 namespace {
@@ -41,8 +42,7 @@ auto uninterrupted(Call call) {
 }
 
 int checked(int result) {
-  if (result < 0)
-    throw failure("cannot start a worker process: {}", std::generic_category().message(errno));
+  if (result < 0) throw failure("cannot start a worker process: {}", system_message());
   return result;
 }
 

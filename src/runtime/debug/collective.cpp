@@ -50,10 +50,7 @@ void check_reduction(const Launched& launched, const Exchange& exchange) {
     const std::vector<double> terms = elements<double>(part(rank));
     for (size_t i = 0; i < sizes.size(); ++i) sizes[i] += std::abs(terms[i]);
   }
-  const double epsilon = own.dtype() == DType::bf16  ? 0x1p-7
-                         : own.dtype() == DType::f16 ? 0x1p-10
-                         : is_float(own.dtype())     ? 0x1p-23
-                                                     : 0;
+  const double epsilon = is_float(own.dtype()) ? FloatFormat(own.dtype()).epsilon : 0;
   const std::vector<double> actual = elements<double>(launched.outputs[0]),
                             expected = elements<double>(converted(total, own.dtype()));
   for (size_t i = 0; i < actual.size(); ++i)

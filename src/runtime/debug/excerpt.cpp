@@ -14,17 +14,6 @@
 namespace graft {
 namespace {
 
-Graph decomposed(const Graph& graph, bool (*is_wanted)(const Node&)) {
-  bool has_changed = false;
-  Rebuild pass(graph);
-  Graph parts = pass.run([&](const Node& node) {
-    if (!node.is(Op::Kind::composite) || !is_wanted(node)) return pass.copy(node);
-    has_changed = true;
-    return node.op->decompose(node.attrs, pass.operands(node));
-  });
-  return has_changed ? decomposed(parts, is_wanted) : std::move(parts);
-}
-
 Value wide(Value x) { return is_half(x.dtype()) ? cast(x, DType::f32) : x; }
 
 bool rounds(const Node& node) {

@@ -61,7 +61,7 @@ double draw(uint64_t seed, uint64_t key) {
 Tensor jittered(const Tensor& tensor, uint64_t seed, double noise) {
   if (!is_float(tensor.dtype())) return tensor;
   std::vector<double> numbers = elements<double>(tensor);
-  const double greatest = greatest_float(tensor.dtype());
+  const double greatest = FloatFormat(tensor.dtype()).greatest;
   for (double& x : numbers)
     if (std::isfinite(x))
       x = std::clamp(x * (1 + noise * draw(seed, std::bit_cast<uint64_t>(x))), -greatest, greatest);
@@ -87,7 +87,7 @@ std::optional<Mismatch> compare(const Tensor& actual, const Tensor& expected,
   const double usual_spread = is_real && 2 * std::ranges::count(spread, 0) < std::ssize(spread)
                                   ? median_size(spread, b)
                                   : 0;
-  const double greatest = is_real ? greatest_float(actual.dtype()) : HUGE_VAL;
+  const double greatest = is_real ? FloatFormat(actual.dtype()).greatest : HUGE_VAL;
 
   Mismatch found{.total = actual.count()};
   double worst = 0;

@@ -52,7 +52,8 @@ Overflow locate_overflow(const Launched& launched, Oracle& oracle) {
   for (const Node& node : graph.nodes()) {
     if (node.is(Op::Kind::leaf) || !is_float(node.type().dtype)) continue;
     const DType dtype = node.type().dtype;
-    if (const double largest = Survey(values[node.id]).largest(); largest > greatest_float(dtype))
+    if (const double largest = Survey(values[node.id]).largest();
+        largest > FloatFormat(dtype).greatest)
       return {node.label(),
               sformat("it overflows {}: a number reaches {:.6g}, and {}", dtype, largest,
                       launched.has_saturated ? "the device saturates it" : "becomes an infinity"),

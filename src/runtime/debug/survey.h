@@ -7,8 +7,6 @@
 
 namespace graft {
 
-double greatest_float(DType dtype);
-
 struct Survey {
   explicit Survey(const Tensor& tensor);
 
