@@ -61,11 +61,15 @@ double relative_error(const Tensor& actual, const Tensor& expected) {
   if (actual.shape() != expected.shape()) return HUGE_VAL;
   const std::vector<double> a = elements<double>(actual), b = elements<double>(expected);
   double worst = 0;
-  for (size_t i = 0; i < a.size(); ++i)
-    if (a[i] != b[i] && !(std::isnan(a[i]) && std::isnan(b[i])))
-      worst = std::max(worst, std::isfinite(a[i] - b[i]) ? std::abs(a[i] - b[i]) : HUGE_VAL);
+  for (size_t i = 0; i < a.size(); ++i) worst = std::max(worst, distance(a[i], b[i]));
   const double largest = Survey(expected).largest();
   return largest > 0 ? worst / largest : worst;
+}
+
+NamedTensors read_only(const NamedTensors& inputs) {
+  NamedTensors views;
+  for (const auto& [name, x] : inputs) views[name] = Tensor(x.dtype(), x.shape(), x.data());
+  return views;
 }
 
 Diff::Diff(std::string path, const Settings& settings)
@@ -76,9 +80,7 @@ std::unique_ptr<Runner> Diff::open(const Settings& settings) const {
 }
 
 std::vector<double> Diff::compare(const NamedTensors& inputs) {
-  // A model may assign to its inputs.
-  NamedTensors borrowed;
-  for (const auto& [name, x] : inputs) borrowed[name] = Tensor(x.dtype(), x.shape(), x.data());
+  const NamedTensors borrowed = read_only(inputs);
   const Tensors actual = runner_->run(borrowed);
   const Tensors expected = open(plain_settings(settings_, settings_.debugging.diff))->run(borrowed);
   const double worst = worst_error(actual, expected);

@@ -9,6 +9,9 @@ namespace graft {
 /// infinite if they have NaNs or infinities in different places, or different shapes.
 double relative_error(const Tensor& actual, const Tensor& expected);
 
+/// Views of the tensors, which a model that assigns to its inputs leaves as they are.
+NamedTensors read_only(const NamedTensors& inputs);
+
 /// The settings name the reference, by the option `diff`.
 class Diff {
  public:

@@ -38,8 +38,11 @@ using Families = std::map<uint64_t, Family>;
 
 class Tuner {
  public:
-  Tuner(std::string path, Settings settings, double seconds)
-      : path_(std::move(path)), settings_(std::move(settings)), budget_(seconds) {
+  Tuner(std::string path, Settings settings, double seconds, Stopwatch stopwatch)
+      : path_(std::move(path)),
+        settings_(std::move(settings)),
+        budget_(seconds),
+        stopwatch_(std::move(stopwatch)) {
     settings_.debugging = {};
     settings_.share = "graft tune";  // All candidates then have the same threads and weights.
     plain_ = best_ = open({});
@@ -49,7 +52,7 @@ class Tuner {
   const std::vector<Port>& ports() const { return plain_->model().inputs; }
 
   Tuned run(const NamedTensors& inputs) {
-    for (const auto& [name, x] : inputs) inputs_[name] = Tensor(x.dtype(), x.shape(), x.data());
+    inputs_ = read_only(inputs);
     expected_ = plain_->run(inputs_);
     if (!is_expected(plain_->run(inputs_)))
       throw bad_input("its outputs differ from run to run, so no candidate could be checked")
@@ -79,11 +82,7 @@ class Tuner {
     if (budget_.has_passed()) throw OutOfTime();
   }
 
-  double time(Runner& runner) const {
-    const Deadline start(0);
-    runner.run(inputs_);
-    return start.elapsed().count();
-  }
+  double time(Runner& runner) const { return stopwatch_(runner, inputs_); }
 
   int64_t turns() const {
     return std::clamp<int64_t>(std::llround(400 / result_.before_ms), 9, 400);
@@ -114,11 +113,10 @@ class Tuner {
   /// The threads of the other's library may spin on for a while, so the first runs do not count.
   double settled_time(Runner& runner) const {
     mind_the_time();
-    for (const Deadline settled(settling_seconds); !settled.has_passed();) time(runner);
+    for (double spent = 0; spent < settling_seconds;) spent += time(runner);
     std::vector<double> times;
-    for (const Deadline enough(timing_seconds); !enough.has_passed();)
-      times.push_back(time(runner));
-    return times.empty() ? time(runner) : median(times);
+    for (double spent = 0; spent < timing_seconds;) spent += times.emplace_back(time(runner));
+    return median(times);
   }
 
   /// Its time as a share of the best's, if it wins beyond doubt, twice.
@@ -238,6 +236,7 @@ class Tuner {
   const std::string path_;
   Settings settings_;
   const Deadline budget_;
+  const Stopwatch stopwatch_;
   std::shared_ptr<Runner> plain_, best_;
   NamedTensors inputs_;
   Tensors expected_;
@@ -247,12 +246,19 @@ class Tuner {
 
 }  // namespace
 
+double time_by_the_clock(Runner& runner, const NamedTensors& inputs) {
+  const Deadline start(0);
+  runner.run(inputs);
+  return start.elapsed().count();
+}
+
 Tuned tune(const std::string& path, const Settings& settings, double seconds,
-           const std::function<NamedTensors(const std::vector<Port>&)>& inputs_for) {
+           const std::function<NamedTensors(const std::vector<Port>&)>& inputs_for,
+           Stopwatch stopwatch) {
   if (!settings.writes_cache)
     throw bad_input("what tuning finds is kept in the cache, which cannot be written")
         .remedy("cache=on, with a cache_dir");
-  Tuner tuner(path, settings, seconds);
+  Tuner tuner(path, settings, seconds, std::move(stopwatch));
   return tuner.run(inputs_for(tuner.ports()));
 }
 

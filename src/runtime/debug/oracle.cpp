@@ -68,12 +68,6 @@ Tensor jittered(const Tensor& tensor, uint64_t seed, double noise) {
   return tensor_of(tensor.dtype(), tensor.shape(), numbers);
 }
 
-/// How far apart they are. A NaN equals a NaN.
-double distance(double a, double b) {
-  if (a == b || (std::isnan(a) && std::isnan(b))) return 0;
-  return std::isfinite(a) && std::isfinite(b) ? std::abs(a - b) : HUGE_VAL;
-}
-
 std::optional<Mismatch> compare(const Tensor& actual, const Tensor& expected,
                                 const std::vector<double>& spread, const Rounding& rounding,
                                 const Leniency& leniency) {
@@ -175,8 +169,11 @@ Tensors Oracle::all_values(const Graph& graph, const Tensors& inputs) {
 std::vector<std::vector<double>> Oracle::spreads(const Graph& wide, const Tensors& inputs,
                                                  const Tensors& expected, double noise) {
   const Graph noisy = with_noise(wide);
-  std::vector<std::vector<double>> all;
-  for (const Tensor& output : expected) all.emplace_back(output.count());
+  std::vector<std::vector<double>> all, exact;
+  for (const Tensor& output : expected) {
+    all.emplace_back(output.count());
+    exact.push_back(elements<double>(output));
+  }
   for (int trial = 0; trial < 2 * noise_pairs; ++trial) {
     // In opposite pairs, so that every tie is pushed both ways.
     const double push = trial % 2 == 0 ? noise : -noise;
@@ -188,9 +185,9 @@ std::vector<std::vector<double>> Oracle::spreads(const Graph& wide, const Tensor
     try {
       const Tensors results = run(noisy, given);
       for (size_t k = 0; k < all.size(); ++k) {
-        const std::vector<double> a = elements<double>(results[k]),
-                                  b = elements<double>(expected[k]);
-        for (size_t i = 0; i < a.size(); ++i) all[k][i] = std::max(all[k][i], distance(a[i], b[i]));
+        const std::vector<double> strayed = elements<double>(results[k]);
+        for (size_t i = 0; i < strayed.size(); ++i)
+          all[k][i] = std::max(all[k][i], distance(strayed[i], exact[k][i]));
       }
     } catch (const Error&) {
       // The noise has pushed an index out of range.

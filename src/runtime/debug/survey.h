@@ -1,4 +1,4 @@
-// What a tensor holds, in a few numbers.
+// What a tensor holds, in a few numbers, and how far apart two elements are.
 #pragma once
 
 #include <cmath>
@@ -16,5 +16,11 @@ struct Survey {
   int64_t finite = 0, nans = 0, infinities = 0;
   double least = HUGE_VAL, most = -HUGE_VAL, sum = 0;  ///< Of the finite elements.
 };
+
+/// A NaN equals a NaN, and is infinitely far from all else.
+inline double distance(double a, double b) {
+  if (a == b || (std::isnan(a) && std::isnan(b))) return 0;
+  return std::isfinite(a) && std::isfinite(b) ? std::abs(a - b) : HUGE_VAL;
+}
 
 }  // namespace graft
