@@ -20,9 +20,10 @@ std::string track_of(const Step& step, const Program& program) {
 Timeline::Subject subject_of(const Step& step, const Program& program) {
   Timeline::Subject subject{track_of(step, program)};
   if (step.provider == nullptr) {
-    subject.title = step.title().substr(step.title().find(' ') + 1);
+    const bool stays_on_host = step.lane == Lane::host;
+    subject.title = stays_on_host ? "copy" : step.lane == Lane::upload ? "upload" : "download";
     if (const Value value = program.slots[step.slots[0]].value) subject.detail = value.type().str();
-    subject.nodes = {{sformat("({}s)", subject.title), ""}};
+    subject.nodes = {{stays_on_host ? "(copies)" : sformat("({}s)", subject.title), ""}};
     return subject;
   }
   const Node& anchor = *step.region.anchor;

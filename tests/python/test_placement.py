@@ -55,6 +55,12 @@ def test_provider_ops_beats_provider():
     assert session.explain()["fallbacks"] == []
 
 
+@pytest.mark.parametrize("wish", ["Add=library,bottom=graph", "bottom=graph,Add=library"])
+def test_a_nodes_name_beats_its_op_type(wish):
+    session = simnpu(DIAMOND, provider_ops=wish)
+    assert [where for where, names in places(session) if "bottom" in names] == ["simnpu/graph"]
+
+
 def test_a_misspelt_name_is_warned_of(capfd):
     places(simnpu(DIAMOND, "library", host_ops=["Sinn"]))
     assert "host_ops names 'Sinn'" in capfd.readouterr().err

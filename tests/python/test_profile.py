@@ -135,3 +135,9 @@ def test_the_table_has_the_longest_first(cli, classifier):
     assert len(times) == 2 and times == sorted(times, reverse=True)
     assert total == pytest.approx(sum(times), abs=0.002)
     assert lines[-1].startswith("limits of cpu") and lines[-1].endswith("declared")
+
+
+def test_the_summary_names_copies_within_the_host(cli, write_model, tmp_path):
+    model = write_model("g (float[4] x) => (float[4] y) { y = Identity(x) }")
+    cli("run", model, "--set", "profile=on")
+    assert "\n(copies),,1," in (tmp_path / "graft-debug/rank0/summary.csv").read_text()
