@@ -38,6 +38,11 @@ Devices open_devices(const Settings& settings) {
   return devices;
 }
 
+/// `diff` is there to check the device's kernels, however small.
+bool may_move_islands(const Settings& settings) {
+  return settings.fallback != "error" && settings.debugging.diff.empty();
+}
+
 void lay_out(Program& program, const Fusion& fusion, std::vector<Step> kernels) {
   schedule(program, fusion, std::move(kernels));
   order_lanes(program);
@@ -105,7 +110,7 @@ std::shared_ptr<const Program> Compiler::compile(const Graph& imported, const Fi
     Placed placed =
         place(tailor(std::move(graph), placer_, wishes_, switches_, fired), placer_, wishes_);
     placed = place(rewrite(placed.graph, simplifications_, fired), placer_, wishes_);
-    if (settings_.fallback != "error" && settings_.debugging.diff.empty())
+    if (may_move_islands(settings_))
       if (auto exiles = find_small_islands(placed, placer_); !exiles.empty())
         placed = place(std::move(placed.graph), placer_, wishes_, std::move(exiles));
     placed =

@@ -39,10 +39,11 @@ void keep_source(Step& step, const Settings& settings) {
   const std::string folder = debug_folder(settings) + "/kernels";
   make_folder(folder);
   step.source_file = folder + "/" + name;
-  const std::string before = step.provider->whole_source({});
-  if (settings.debugging.wants_symbols())
+  if (settings.debugging.wants_symbols()) {
+    const std::string prelude = step.provider->whole_source({});
     step.recipe.source.insert(
-        0, sformat("\n#line {} \"{}\"\n", std::ranges::count(before, '\n') + 3, name));
+        0, sformat("\n#line {} \"{}\"\n", std::ranges::count(prelude, '\n') + 3, name));
+  }
   write_file(step.source_file, step.provider->whole_source(step.recipe));
 }
 

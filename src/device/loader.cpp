@@ -29,6 +29,8 @@ constexpr std::string_view file_prefix = "libgraft_";
 
 thread_local std::string message;
 
+std::string text_of(const char* chars) { return chars != nullptr ? chars : ""; }
+
 graft_status fail(graft_status status, const char* format, ...) {
   std::array<char, 8192> text{};
   va_list arguments;
@@ -59,12 +61,11 @@ graft_status run_compiler(const char* const* command, const void* source, size_t
 thread_local std::optional<Error> refused_op;
 
 graft_status register_plugin_op(const graft_custom_op* given) {
-  const auto text = [](const char* chars) { return chars != nullptr ? chars : ""; };
   const graft_custom_op op = extended(*given);
   try {
-    register_op({text(op.name), text(op.signature), text(op.decomposition), text(op.type_rule),
-                 text(op.gradient), text(op.vector_kernel), text(op.group_kernel),
-                 text(op.example)});
+    register_op({text_of(op.name), text_of(op.signature), text_of(op.decomposition),
+                 text_of(op.type_rule), text_of(op.gradient), text_of(op.vector_kernel),
+                 text_of(op.group_kernel), text_of(op.example)});
     return GRAFT_OK;
   } catch (const Error& error) {
     refused_op = error;
@@ -98,14 +99,13 @@ fs::path installed_folder() {
 std::vector<OptionSpec> options_of(const graft_plugin& calls) {
   std::vector<OptionSpec> options;
   for (const graft_option& option : std::span(calls.options, calls.option_count)) {
-    auto text = [](const char* chars) { return std::string(chars != nullptr ? chars : ""); };
     OptionSpec& spec = options.emplace_back(OptionSpec{
-        .name = sformat("{}.{}", calls.name, text(option.name)),
+        .name = sformat("{}.{}", calls.name, text_of(option.name)),
         .type = option.choices != nullptr ? OptionSpec::Type::choice : OptionSpec::Type::text,
-        .fallback = text(option.fallback),
-        .help = text(option.help)});
+        .fallback = text_of(option.fallback),
+        .help = text_of(option.help)});
     for (char& c : spec.name) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-    std::istringstream choices(text(option.choices));
+    std::istringstream choices(text_of(option.choices));
     for (std::string choice; choices >> choice;) spec.choices.push_back(choice);
   }
   return options;

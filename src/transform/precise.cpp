@@ -26,17 +26,15 @@ bool holds_a_function(const Node& node) {
 
 Graph with_precise_functions(const Graph& graph,
                              const std::function<bool(const Node&)>& is_wanted) {
-  bool has_decomposed = false;
-  Rebuild pass(graph);
-  Graph precise = pass.run([&](const Node& node) -> Values {
-    if (!is_wanted(node) || !holds_a_function(node)) return pass.copy(node);
+  const auto is_due = [&](const Node& node) { return is_wanted(node) && holds_a_function(node); };
+  const Graph parts = decomposed(graph, is_due);
+  Rebuild pass(parts);
+  return pass.run([&](const Node& node) -> Values {
+    if (node.is(Op::Kind::composite) || !is_due(node)) return pass.copy(node);
     Values operands = pass.operands(node);
-    if (node.is(Op::Kind::composite))
-      return has_decomposed = true, node.op->decompose(node.attrs, operands);
     for (Value& x : operands) x = cast(x, DType::f64);
     return {cast(elementwise(*node.op, operands), node.type().dtype)};
   });
-  return has_decomposed ? with_precise_functions(precise, is_wanted) : std::move(precise);
 }
 
 }  // namespace graft

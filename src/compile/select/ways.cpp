@@ -30,12 +30,12 @@ class Finder {
   }
 
   std::vector<Way> run() {
-    const Choice& placers = *placed_.choices[node_.id];
-    add_all(placers);
-    for (const Provider* rival : placers.rivals) ask_anew(*rival);
+    const Choice& first = *placed_.choices[node_.id];
+    add_all(first);
+    for (const Provider* rival : first.rivals) ask_anew(*rival);
     if (leeway_.dtype) {
       retype(*leeway_.dtype);
-      node_.is(op::cast) ? add_free(placers) : ask_anew(*placers.provider);
+      node_.is(op::cast) ? add_free(first) : ask_anew(*first.provider);
     }
     for (size_t i = 0; i < ways_.size() && ways_.size() > 1; ++i)
       ways_[i].seconds = seconds(ways_[i]) * (1 + 1e-6 * static_cast<double>(i));
@@ -59,8 +59,8 @@ class Finder {
         placer_.ask(provider, Sketch(node_, placed_.known, *op_, operands, results).region());
     Offer* offer = std::get_if<Offer>(&answer);
     if (offer == nullptr) return std::nullopt;
-    const Choice& placers = *placed_.choices[node_.id];
-    return Choice{&provider, std::move(offer->terms), placers.exile, placers.reason, offer->cost};
+    const Choice& first = *placed_.choices[node_.id];
+    return Choice{&provider, std::move(offer->terms), first.exile, first.reason, offer->cost};
   }
 
   void ask_anew(const Provider& provider) {

@@ -128,7 +128,8 @@ class Bench {
 Bench bench_for(const Settings& settings, Oracle& oracle) {
   Bench bench(plain_settings(settings, settings.device), oracle);
   bench.settings.optimization = 2;
-  bench.settings.debugging.diff = oracle.name();  // It keeps small graphs on the device.
+  // As in the run that is being checked, no part may leave the device for being small.
+  bench.settings.debugging.diff = oracle.name();
   return bench;
 }
 

@@ -195,15 +195,15 @@ void Inspection::audit(const Launched& launched) {
   const std::optional<Mismatch> found =
       oracle.judge(launched.graph(), launched.inputs, launched.outputs, leniency);
   if (!found) return;
-  const Overflow overflow = locate_overflow(launched, oracle);
-  if (overflow.is_inherited || (!found->is_overflow && !overflow.is_fp16))
+  const std::optional<Overflow> overflow = locate_overflow(launched, oracle);
+  if (!overflow || (!found->is_overflow && !overflow->is_fp16))
     inspector_.report(blame(launched, *found, settings_, oracle));
   if (has_loss_scale_) return;
-  if (source_ == nullptr) inspector_.report({overflow.error()});
+  if (source_ == nullptr) inspector_.report({overflow->error()});
   Tensors inputs;
   for (const Tensor& input : inputs_) inputs.push_back(input.to_host());
   inspector_.report(
-      blame(overflow, *source_, inputs, launched.scene.binding.symbols, settings_, oracle));
+      blame(*overflow, *source_, inputs, launched.scene.binding.symbols, settings_, oracle));
 }
 
 void Inspection::keep_remains(const Error& error, const Launched& launched) const {

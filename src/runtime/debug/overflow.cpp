@@ -46,7 +46,7 @@ Error Overflow::error() const {
                  : found;
 }
 
-Overflow locate_overflow(const Launched& launched, Oracle& oracle) {
+std::optional<Overflow> locate_overflow(const Launched& launched, Oracle& oracle) {
   const Graph graph = launched.graph();
   const Tensors values = oracle.all_values(graph, launched.inputs);
   for (const Node& node : graph.nodes()) {
@@ -54,10 +54,11 @@ Overflow locate_overflow(const Launched& launched, Oracle& oracle) {
     const DType dtype = node.type().dtype;
     if (const double largest = Survey(values[node.id]).largest();
         largest > FloatFormat(dtype).greatest)
-      return {node.label(),
-              sformat("it overflows {}: a number reaches {:.6g}, and {}", dtype, largest,
-                      launched.has_saturated ? "the device saturates it" : "becomes an infinity"),
-              node.origins, dtype == DType::f16};
+      return Overflow{
+          node.label(),
+          sformat("it overflows {}: a number reaches {:.6g}, and {}", dtype, largest,
+                  launched.has_saturated ? "the device saturates it" : "becomes an infinity"),
+          node.origins, dtype == DType::f16};
     Troubles before, after;
     for (const Value x : node.operands) before.add(values[x.id()]);
     after.add(values[node.id]);
@@ -65,26 +66,25 @@ Overflow locate_overflow(const Launched& launched, Oracle& oracle) {
     if (node.is(op::neg) || node.is(op::abs) || node.is(op::sub) || node.is(op::mul))
       before.has_plus |= before.has_minus;
     if (const std::string news = after.news(before); !news.empty())
-      return {node.label(), sformat("it gives {}, on '{}' too", news, oracle.name()), node.origins};
+      return Overflow{node.label(), sformat("it gives {}, on '{}' too", news, oracle.name()),
+                      node.origins};
   }
   const Node& anchor = *launched.scene.step.region.anchor;
   const std::string news = news_of(launched);
   Troubles expected;
   for (const Output& output : graph.outputs) expected.add(values[output.value.id()]);
-  if (expected.has_plus && !launched.has_saturated && news != "a NaN")
-    return {.is_inherited = true};
-  return {anchor.label(),
-          sformat("it {}, which it does not on '{}'", news.empty() ? "saturates" : "gives " + news,
-                  oracle.name()),
-          anchor.origins};
+  if (expected.has_plus && !launched.has_saturated && news != "a NaN") return std::nullopt;
+  return Overflow{anchor.label(),
+                  sformat("it {}, which it does not on '{}'",
+                          news.empty() ? "saturates" : "gives " + news, oracle.name()),
+                  anchor.origins};
 }
 
 std::optional<Overflow> find_overflow(const Launched& launched, Oracle& oracle) {
   if (!launched.has_saturated && news_of(launched).empty()) return std::nullopt;
   // Another rank may have sent it, and will say so.
   if (launched.scene.step.is_collective()) return std::nullopt;
-  Overflow found = locate_overflow(launched, oracle);
-  return found.is_inherited ? std::nullopt : std::optional(std::move(found));
+  return locate_overflow(launched, oracle);
 }
 
 }  // namespace graft

@@ -12,13 +12,13 @@ struct Overflow {
   std::string node, cause;
   Origins origins;
   bool is_fp16 = false;
-  bool is_inherited = false;  ///< Whether it is only an operand's infinity, with another sign.
 };
 
 /// Nothing, unless the kernel has saturated, or given a NaN or an infinity that it was not given.
 std::optional<Overflow> find_overflow(const Launched& launched, Oracle& oracle);
 
-/// The first node of the kernel that does so, by the reference's account.
-Overflow locate_overflow(const Launched& launched, Oracle& oracle);
+/// The first node of the kernel that does so, by the reference's account. Nothing, if it only
+/// passes on an operand's infinity with another sign.
+std::optional<Overflow> locate_overflow(const Launched& launched, Oracle& oracle);
 
 }  // namespace graft

@@ -115,9 +115,9 @@ std::vector<PipelineStage> cut_into_stages(const Graph& graph, const Homes& home
       copy.set(x, received.emplace_back(
                       own.input(sformat("from the stage before, {}", received.size()), x.type())));
     for (const Node& node : graph.nodes()) {
-      if (places[node.id] == number || (stages == 1 && node.is(Op::Kind::collective))) copy(node);
-      if (places[node.id] == number)
-        std::ranges::copy(node.results(), std::back_inserter(crossing));
+      const bool is_here = places[node.id] == number;
+      if (is_here || (stages == 1 && node.is(Op::Kind::collective))) copy(node);
+      if (is_here) std::ranges::copy(node.results(), std::back_inserter(crossing));
     }
     std::erase_if(crossing, [&](Value x) { return last[x.id()] <= number; });
     for (const Value x : crossing) own.outputs.push_back({"", sent.emplace_back(copy(x))});
