@@ -92,7 +92,7 @@ pid_t start(const std::vector<std::string>& command, const Variables& variables,
   const bool has_failed = read(report[0], &reason, sizeof reason) > 0;
   close(report[0]);
   if (has_failed)
-    throw bad_input("cannot run '{}': {}", command[0], std::strerror(reason))
+    throw bad_input("cannot run '{}': {}", command[0], system_message(reason))
         .remedy("a program, such as python, before the script");
   return child;
 }

@@ -4,6 +4,7 @@
 // network, so that a wait can end when a rank dies, when time is up, and on Ctrl-C.
 #pragma once
 
+#include <algorithm>
 #include <deque>
 #include <optional>
 
@@ -118,6 +119,12 @@ class Job {
   Errand errand_;
   std::string breakdown_;  ///< Of that thread, which then does nothing more.
 };
+
+/// The first rank that says something else than rank 0, or the count of all.
+template <class Told>
+int64_t first_to_differ(const std::vector<Told>& all) {
+  return std::ranges::find_if(all, [&](const Told& each) { return each != all[0]; }) - all.begin();
+}
 
 /// This rank's part of `debug_dir`. It may not exist yet.
 std::string debug_folder(const Settings& settings);

@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <charconv>
 #include <cstdlib>
-#include <sstream>
 
 #include "base/error.h"
 #include "base/hash.h"
@@ -176,9 +175,7 @@ class Survey {
     rank_.read("PADDLE_TRAINER_ID");
     size_.read("PADDLE_TRAINERS_NUM");
     note_locals("PADDLE_LOCAL_RANK", "PADDLE_LOCAL_SIZE");
-    std::vector<std::string> endpoints;
-    std::istringstream list(variable("PADDLE_TRAINER_ENDPOINTS"));
-    for (std::string each; std::getline(list, each, ',');) endpoints.push_back(trimmed(each));
+    const std::vector<std::string> endpoints = split_list(variable("PADDLE_TRAINER_ENDPOINTS"));
     if (endpoints.empty()) return;
     if (const auto own = std::ranges::find(endpoints, variable("PADDLE_CURRENT_ENDPOINT"));
         own != endpoints.end())

@@ -64,14 +64,15 @@ Socket::~Socket() {
 
 Socket Socket::listen(const std::string& host, int64_t port) {
   const Addresses addresses = resolve(host, port);
-  const char* reason = "the name is not known";
+  std::string reason = "the name is not known";
   for (const addrinfo* each = addresses.get(); each != nullptr; each = each->ai_next) {
     Socket own(open_for(*each));
     if (bind(own.descriptor_, each->ai_addr, each->ai_addrlen) == 0 &&
         ::listen(own.descriptor_, SOMAXCONN) == 0)
       return own;
+    const bool is_taken = errno == EADDRINUSE;
     reason = system_message();
-    if (errno == EADDRINUSE) break;
+    if (is_taken) break;
   }
   throw failure("rank 0 cannot listen at {}:{}: {}", host, port, reason)
       .remedy("set the option rendezvous, as in GRAFT_RENDEZVOUS=HOST:PORT, on every rank");
@@ -103,9 +104,9 @@ void Socket::send(const Note& note) const {
   }
 }
 
-std::vector<Note> Socket::receive(int milliseconds) {
+std::vector<Note> Socket::receive() {
   std::vector<Note> notes;
-  if (pollfd watched{descriptor_, POLLIN, 0}; poll(&watched, 1, milliseconds) <= 0) return notes;
+  if (pollfd watched{descriptor_, POLLIN, 0}; poll(&watched, 1, 0) <= 0) return notes;
   std::array<char, 1 << 14> piece{};
   const ssize_t count = recv(descriptor_, piece.data(), piece.size(), 0);
   bool is_over = count == 0 || (count < 0 && errno != EINTR);

@@ -30,8 +30,8 @@ class Socket {
 
   /// A failure shows when the connection is next read.
   void send(const Note& note) const;
-  /// What has arrived within so many milliseconds. Closes if the other end has, or talks nonsense.
-  std::vector<Note> receive(int milliseconds = 0);
+  /// What has arrived, without waiting. Closes if the other end has, or talks nonsense.
+  std::vector<Note> receive();
 
  private:
   explicit Socket(int descriptor) : descriptor_(descriptor) {}

@@ -87,19 +87,17 @@ Manifest read_manifest(const fs::path& path) {
   return manifest;
 }
 
-std::string checksum_of(const fs::path& path) {
-  const auto file = FileBytes::open(path);
-  return digest(file->bytes());
-}
+std::string checksum_of(const FileBytes& content) { return digest(content.bytes()); }
 
-void verify(const fs::path& folder, const File& file) {
-  if (checksum_of(folder / file.name) != file.checksum)
+void verify(const File& file, const FileBytes& content) {
+  if (checksum_of(content) != file.checksum)
     throw bad_input("'{}' is damaged or truncated: it does not match its checksum", file.name);
 }
 
 std::optional<Manifest> if_whole(const fs::path& path) try {
   Manifest manifest = read_manifest(path);
-  for (const File& file : manifest.files) verify(path.parent_path(), file);
+  for (const File& file : manifest.files)
+    verify(file, *FileBytes::open(path.parent_path() / file.name));
   return manifest;
 } catch (const Error&) {
   return std::nullopt;
@@ -195,8 +193,9 @@ void add_tensors(Checkpoint& checkpoint, int64_t rank, const NamedTensors& tenso
 Checkpoint read_files(const Job& job, const fs::path& folder, const Manifest& manifest) {
   Checkpoint checkpoint{manifest.counters, manifest.position, manifest.strategy};
   for (int64_t i = 0; const File& file : manifest.files) {
-    if (i++ % job.size() == job.rank()) verify(folder, file);
-    add_tensors(checkpoint, file.rank, read_safetensors(FileBytes::open(folder / file.name)));
+    const auto content = FileBytes::open(folder / file.name);
+    if (i++ % job.size() == job.rank()) verify(file, *content);
+    add_tensors(checkpoint, file.rank, read_safetensors(content));
   }
   for (const auto& [name, all] : checkpoint.tensors) {
     std::set<Piece> pieces;
@@ -245,14 +244,16 @@ void write_checkpoint(Job& job, const std::string& folder, const Checkpoint& che
       fs::create_directories(home, ignored);  // Then rank 0 can tell if it is not the same one.
       const fs::path path = home / Clerk::file_name(stem, job.rank());
       write_durably(path, [&](const Sink& sink) { write_safetensors(own, sink); });
-      return checksum_of(path);
+      return checksum_of(*FileBytes::open(path));
     });
     Manifest manifest{checkpoint.counters, checkpoint.position, checkpoint.strategy};
     for (int64_t rank = 0; rank < job.size(); ++rank)
       if (!checksums[rank].empty())
         manifest.files.push_back({rank, Clerk::file_name(stem, rank), checksums[rank]});
-    job.together("the manifest of a checkpoint",
-                 [&] { return is_clerk ? clerk.end(manifest), "" : ""; });
+    job.together("the manifest of a checkpoint", [&] {
+      if (is_clerk) clerk.end(manifest);
+      return "";
+    });
   } catch (const Error& fault) {
     throw clerk.has_earlier() && !job.has_failed()
         ? fault.remedy("make room, and save again: the last checkpoint is intact")
@@ -281,10 +282,8 @@ Checkpoint read_checkpoint(Job& job, const std::string& path) {
           .at(file);
     }
   });
-  if (const auto other =
-          std::ranges::find_if(seen, [&](const std::string& each) { return each != seen[0]; });
-      other != seen.end())
-    throw bad_input("rank {} has been given another checkpoint than rank 0", other - seen.begin())
+  if (const int64_t other = first_to_differ(seen); other < job.size())
+    throw bad_input("rank {} has been given another checkpoint than rank 0", other)
         .remedy("one folder, on a file system that all ranks share");
   return checkpoint;
 }

@@ -146,7 +146,7 @@ void Coach::remember(const NamedTensors& inputs) {
   last_batch_.clear();
   for (const Port& port : network().inputs) {
     const Tensor& x = inputs.at(port.name);
-    last_batch_.emplace_back(x.dtype(), x.shape(), static_cast<const void*>(nullptr));
+    last_batch_.push_back(without_elements(x.dtype(), x.shape()));
   }
 }
 
@@ -190,7 +190,7 @@ std::pair<double, bool> Coach::run_step(Runner& runner, const NamedTensors& inpu
     std::vector<Tensor> batch = arguments = checked(inputs, micro_batches);
     batch.push_back(checked_labels(labels));
     const Samples samples(network().inputs, batch);
-    samples.micro_batch({}, micro_batches);
+    samples.check_cut_into(micro_batches);
     if (mesh().strategy.data > 1 || micro_batches > 1)
       weights = samples.weights(batch.back(), micro_batches);
     const double scale = counters_.loss_scale;

@@ -105,7 +105,7 @@ class FileNetwork : public Network {
   }
 
   /// Makes the value that `training` names, or a head on it, the only output. `decode` gives the
-  /// model once more.
+  /// model once more, since finding that value's type uses one up.
   void end_anew(GraphProto& graph, const Training& training,
                 const std::function<onnx::ModelProto()>& decode) {
     if (graph.outputs.empty() || (training.output.empty() && training.head == 0)) return;
@@ -132,16 +132,16 @@ class FileNetwork : public Network {
     GraphProto ending = onnx::decode(ending_).graph;
     // An old head may have the new one's names.
     const GraphProto& live = trunk.proto().graph;
-    std::set<std::string> given;
+    std::set<std::string> given, kept;
     for (const onnx::NodeProto& node : live.nodes)
       given.insert(node.outputs.begin(), node.outputs.end());
+    for (const onnx::TensorProto& weight : live.initializers) kept.insert(weight.stored.name);
     std::erase_if(graph.nodes, [&](const onnx::NodeProto& node) {
       return std::ranges::none_of(
           node.outputs, [&](auto& name) { return !name.empty() && given.contains(name); });
     });
     std::erase_if(graph.initializers, [&](const onnx::TensorProto& weight) {
-      return std::ranges::none_of(
-          live.initializers, [&](auto& kept) { return kept.stored.name == weight.stored.name; });
+      return !kept.contains(weight.stored.name);
     });
     graph.inputs = live.inputs;
     std::ranges::move(ending.nodes, std::back_inserter(graph.nodes));

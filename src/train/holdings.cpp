@@ -68,7 +68,7 @@ std::vector<Tensor>& Holdings::tensors() {
   }
   for (size_t i = 0; i < made.size(); ++i)
     if (Tensor* first = first_of(syllabus, i))
-      *first = Tensor(first->dtype(), first->shape(), static_cast<const void*>(nullptr));
+      *first = without_elements(first->dtype(), first->shape());
   loaded_.reset();
   return tensors_ = std::move(made);
 }

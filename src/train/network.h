@@ -55,4 +55,9 @@ inline Port port_for(std::string name, const Tensor& tensor) {
   return port;
 }
 
+/// A stand-in, of which only the type and the shape may be read.
+inline Tensor without_elements(DType dtype, Ints shape) {
+  return {dtype, std::move(shape), static_cast<const void*>(nullptr)};
+}
+
 }  // namespace graft

@@ -53,13 +53,17 @@ Samples::Samples(const std::vector<Port>& ports, const std::vector<Ints>& shapes
 Samples::Samples(const std::vector<Port>& ports, const std::vector<Tensor>& batch)
     : Samples(ports, shapes_of(batch)) {}
 
-Types Samples::micro_batch(std::span<const Tensor> inputs, int64_t of) const {
-  if (count < of)
-    throw bad_input("a batch of {} cannot be cut into {} micro-batches", count, of)
+void Samples::check_cut_into(int64_t micro_batches) const {
+  if (count < micro_batches)
+    throw bad_input("a batch of {} cannot be cut into {} micro-batches", count, micro_batches)
         .remedy("a larger batch, or fewer micro_batches");
-  if (of > 1 && has_labels_ && rows.back() == 0)
+  if (micro_batches > 1 && has_labels_ && rows.back() == 0)
     throw bad_input("the first axis of the labels does not fit that of the inputs, {}", count)
         .remedy("for micro-batches, a model that takes its samples on the first axis");
+}
+
+Types Samples::micro_batch(std::span<const Tensor> inputs, int64_t of) const {
+  check_cut_into(of);
   Types types;
   for (const Tensor& x : inputs) {
     types.push_back(type_of(x));

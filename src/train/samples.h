@@ -15,7 +15,9 @@ struct Samples {
 
   /// The first sample of one of so many micro-batches.
   int64_t start(int64_t micro_batch, int64_t of) const { return micro_batch * count / of; }
-  /// The types of these inputs in the first. Throws if there are too few samples.
+  /// Throws if there are too few samples, or if the labels cannot be cut with them.
+  void check_cut_into(int64_t micro_batches) const;
+  /// The types of these inputs in the first micro-batch, after that check.
   Types micro_batch(std::span<const Tensor> inputs, int64_t of) const;
   /// How many labels of each micro-batch count toward the mean that a loss is.
   std::vector<double> weights(const Tensor& labels, int64_t micro_batches) const;

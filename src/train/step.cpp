@@ -99,7 +99,7 @@ std::unique_ptr<Model> forward_model(const Division& division, Purpose purpose,
         batch.insert(batch.end(), rest.begin(), rest.end());
         const Lap lap(division, purpose, types_of(batch), {}, graph.symbols());
         Supply weights = supply_for(division, graph, state);
-        Runthrough run(lap, graph, weights, batch);
+        LapCopy run(lap, graph, weights, batch);
         run.receive();
         const Values results = run.forward();
         const Mesh& mesh = division.mesh;
@@ -115,10 +115,10 @@ std::unique_ptr<Model> forward_model(const Division& division, Purpose purpose,
       });
 }
 
-class TrainingStep {
+class StepBuilder {
  public:
-  TrainingStep(const Division& division, bool updates, Graph& graph, Values batch,
-               const Values& state, const Values& rest)
+  StepBuilder(const Division& division, bool updates, Graph& graph, Values batch,
+              const Values& state, const Values& rest)
       : division_(division),
         syllabus_(division.syllabus),
         mesh_(division.mesh),
@@ -251,7 +251,7 @@ class TrainingStep {
   const Value numbers_, shares_;
   Supply weights_;
   std::deque<Lap> laps_;
-  std::deque<Runthrough> runs_;  ///< By micro-batch.
+  std::deque<LapCopy> runs_;  ///< By micro-batch.
   Value loss_, classes_;
 };
 
@@ -293,7 +293,7 @@ std::unique_ptr<Model> step_model(const Division& division, bool updates) {
   return std::make_unique<Built>(
       division, batch_ports(*division.syllabus.network, micro_batches), rest,
       [&division, updates](Graph& graph, Values batch, const Values& state, const Values& more) {
-        TrainingStep(division, updates, graph, std::move(batch), state, more).build();
+        StepBuilder(division, updates, graph, std::move(batch), state, more).build();
       });
 }
 

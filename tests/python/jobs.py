@@ -11,7 +11,8 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
-GRAFT = Path(__file__).resolve().parents[2] / "build" / "bin" / "graft"
+from helpers import GRAFT
+
 LONGEST = 900
 
 

@@ -11,12 +11,6 @@
 namespace graft {
 namespace {
 
-/// The first rank that says something else than rank 0, or the count of all.
-template <class Told>
-int64_t first_to_differ(const std::vector<Told>& all) {
-  return std::ranges::find_if(all, [&](const Told& each) { return each != all[0]; }) - all.begin();
-}
-
 /// A line for each thing that the ranks must have in common.
 std::string description_of(const Syllabus& syllabus, const Device& device, const Settings& settings,
                            int64_t size) {
@@ -145,9 +139,9 @@ uint64_t checksum_of(const std::vector<Tensor>& batch) {
 }
 
 void check_one_batch(const std::vector<uint64_t>& checksums, const Mesh& mesh) {
-  const int64_t each = mesh.size / mesh.strategy.data;
   for (int64_t rank = 0; rank < mesh.size; ++rank)
-    if (const int64_t first = rank / each * each; checksums[rank] != checksums[first])
+    if (const int64_t first = mesh.rank_of(mesh.replica_of(rank), 0, 0);
+        checksums[rank] != checksums[first])
       throw bad_input("ranks {} and {} are of one replica, but were given different batches", first,
                       rank)
           .remedy("share out each batch by the trainer's replica, and not by rank");
@@ -168,7 +162,7 @@ void check_replicas(Job& job, const Division& division, const std::vector<Tensor
     for (int64_t rank = 0; rank < mesh.size; ++rank) {
       const std::optional<Piece> piece = division.piece(parameters[i].value, rank);
       if (!piece) continue;
-      const int64_t team = rank / (mesh.strategy.pipeline * mesh.strategy.tensor) / mesh.team;
+      const int64_t team = mesh.replica_of(rank) / mesh.team;
       const int64_t first = first_holders.try_emplace({team, *piece}, rank).first->second;
       if (all[first].compare(i * length, length, all[rank], i * length, length) != 0)
         throw failure("the replicas have diverged: '{}' differs between rank {} and rank {}",
@@ -182,14 +176,13 @@ Share::Share(const std::vector<Announcement>& all, const Mesh& mesh) {
   std::vector<uint64_t> checksums;
   for (const Announcement& each : all) checksums.push_back(each.checksum);
   check_one_batch(checksums, mesh);
-  const int64_t each = mesh.size / mesh.strategy.data;
   for (int64_t rank = 0; rank < mesh.size; ++rank) {
-    const int64_t replica = rank / each;
+    const int64_t replica = mesh.replica_of(rank);
     if (all[rank].lr != all[0].lr)
       throw bad_input("rank 0 has the learning rate {}, but rank {} has {}", all[0].lr, rank,
                       all[rank].lr)
           .remedy("the same schedule on every rank");
-    if (rank % each != 0) continue;
+    if (rank != mesh.rank_of(replica, 0, 0)) continue;
     first += replica < mesh.replica ? all[rank].samples : 0;
     samples += all[rank].samples;
     team_weight += replica / mesh.team == mesh.replica / mesh.team ? all[rank].weight : 0;

@@ -15,7 +15,7 @@ Settings for_this_rank(Settings settings, const Seat& seat);
 void start_alike(Job& job, const Syllabus& syllabus, const Device& device,
                  const Settings& settings);
 
-/// The purpose of the first thing that the next does together.
+/// The purpose under which the ranks first meet in `partition_alike`.
 constexpr const char* first_batch = "the first batch";
 /// Every rank makes it for rank 0's batch, whose types `own` gives.
 Partition partition_alike(Job& job, const Division& division, const std::function<Types()>& own);

@@ -19,12 +19,11 @@ std::optional<Piece> Division::piece(size_t state, int64_t rank) const {
   Piece piece{shape_of(syllabus.state[state])};
   const std::optional<size_t> weight = weights_[state];
   if (!weight) return piece;
-  const int64_t parts = mesh.strategy.tensor, stages = mesh.strategy.pipeline;
-  if (std::ranges::count(partition.stages[*weight], rank / parts % stages) == 0)
-    return std::nullopt;
+  if (std::ranges::count(partition.stages[*weight], mesh.stage_of(rank)) == 0) return std::nullopt;
   if (const std::optional<Split>& split = partition.splits[*weight])
-    piece = {piece.whole, split->axis, split->groups.constant(), rank % parts, parts};
-  piece.shard = rank / parts / stages % mesh.shards;
+    piece = {piece.whole, split->axis, split->groups.constant(), mesh.part_of(rank),
+             mesh.strategy.tensor};
+  piece.shard = mesh.replica_of(rank) % mesh.shards;
   piece.shards = mesh.shards;
   return piece;
 }

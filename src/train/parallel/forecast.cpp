@@ -12,10 +12,6 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-Tensor hollow(DType dtype, Ints shape) {
-  return {dtype, std::move(shape), static_cast<const void*>(nullptr)};
-}
-
 Tensor labels_for(const Syllabus& syllabus, const Mesh& mesh, const Types& micro_batch,
                   int64_t samples, int64_t each) {
   const Graph graph =
@@ -23,9 +19,9 @@ Tensor labels_for(const Syllabus& syllabus, const Mesh& mesh, const Types& micro
   const Value output = graph.outputs[0].value;
   Ints shape = evaluate(output.shape());
   if (!shape.empty()) shape[0] = shape[0] * samples / each;
-  if (!syllabus.loss.has_classes || shape.empty()) return hollow(output.dtype(), shape);
+  if (!syllabus.loss.has_classes || shape.empty()) return without_elements(output.dtype(), shape);
   shape.erase(shape.begin() + class_axis(shape.size()));
-  return hollow(DType::i64, shape);
+  return without_elements(DType::i64, shape);
 }
 
 /// The inputs with a shape of their own get that.
@@ -33,7 +29,7 @@ std::shared_ptr<const Binding> compiled(std::unique_ptr<Model> model,
                                         const std::shared_ptr<Workshop>& compiler,
                                         std::vector<Tensor> inputs, const Tensor& labels) {
   for (const Port& port : std::span(model->inputs).subspan(inputs.size()))
-    inputs.push_back(port.ranked ? hollow(port.dtype, shape_of(port)) : labels);
+    inputs.push_back(port.ranked ? without_elements(port.dtype, shape_of(port)) : labels);
   return Runner(std::move(model), compiler).prepare(inputs);
 }
 
@@ -107,9 +103,9 @@ Json forecast(const Syllabus& syllabus, const Strategy& strategy,
     stages.push_back(forecast_rank(division, compiler, batch));
   }
   for (int64_t rank = 0; rank < size; ++rank) {
-    const int64_t stage = rank / strategy.tensor % strategy.pipeline;
-    Json& own = ranks.emplace_back(Json{
-        {"rank", rank}, {"replica", rank / strategy.tensor / strategy.pipeline}, {"stage", stage}});
+    const int64_t stage = first.stage_of(rank);
+    Json& own = ranks.emplace_back(
+        Json{{"rank", rank}, {"replica", first.replica_of(rank)}, {"stage", stage}});
     for (const char* key : {"state_bytes", "memory_bytes", "sent_bytes"})
       own[key] = stages[stage][key];
   }

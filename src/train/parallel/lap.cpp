@@ -134,7 +134,7 @@ void Lap::add_backward_passes(std::vector<PipelineStage>& stages) {
         .remedy("train others, or look for an op without a gradient, such as ArgMax or Round");
 }
 
-Runthrough::Runthrough(const Lap& lap, Graph& graph, Supply& weights, Values given, int64_t pass)
+LapCopy::LapCopy(const Lap& lap, Graph& graph, Supply& weights, Values given, int64_t pass)
     : lap_(lap),
       mesh_(lap.division.mesh),
       graph_(graph),
@@ -158,7 +158,7 @@ Runthrough::Runthrough(const Lap& lap, Graph& graph, Supply& weights, Values giv
   };
 }
 
-void Runthrough::exchange(const Values& values, int64_t neighbour, bool sends) {
+void LapCopy::exchange(const Values& values, int64_t neighbour, bool sends) {
   const int64_t other = mesh_.rank_of(mesh_.replica, neighbour, mesh_.part);
   for (const Value x : values) {
     if (!x) continue;
@@ -170,7 +170,7 @@ void Runthrough::exchange(const Values& values, int64_t neighbour, bool sends) {
   }
 }
 
-void Runthrough::gather_anew(bool backward) {
+void LapCopy::gather_anew(bool backward) {
   std::vector<bool> is_needed(lap_.division.partition.homes.size());
   const auto is_weight = [&](Value x) { return x && std::cmp_less(x.id(), is_needed.size()); };
   for (const Node& node : lap_.stage.graph.nodes()) {
@@ -184,9 +184,9 @@ void Runthrough::gather_anew(bool backward) {
   weights_.start_over(is_needed, backward);
 }
 
-void Runthrough::receive() { exchange(lap_.stage.received, mesh_.stage - 1, false); }
+void LapCopy::receive() { exchange(lap_.stage.received, mesh_.stage - 1, false); }
 
-Values Runthrough::forward() {
+Values LapCopy::forward() {
   if (mesh_.strategy.sharding == 3) gather_anew(false);
   for (const Node& node : lap_.stage.graph.nodes())
     if (node.id < lap_.turn && !node.is(Op::Kind::leaf) && is_used(node, uses_)) copy_(node);
@@ -197,9 +197,9 @@ Values Runthrough::forward() {
   return results;
 }
 
-void Runthrough::receive_gradients() { exchange(lap_.seeds, mesh_.stage + 1, false); }
+void LapCopy::receive_gradients() { exchange(lap_.seeds, mesh_.stage + 1, false); }
 
-void Runthrough::backward(Value seed, const std::function<void(size_t, Value)>& take) {
+void LapCopy::backward(Value seed, const std::function<void(size_t, Value)>& take) {
   if (mesh_.is_last_stage()) copy_.set(lap_.seeds[0], cast(seed, lap_.seeds[0].dtype()));
   if (mesh_.strategy.sharding == 3) gather_anew(true);
   std::multimap<int, size_t> ready;  // The parameters, by the node that ends their gradient.

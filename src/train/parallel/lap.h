@@ -31,10 +31,10 @@ struct Lap {
 };
 
 /// A lap, as it is copied into a step's graph. The calls come in this order.
-class Runthrough {
+class LapCopy {
  public:
   /// `given` are the draft's inputs after the weights. See `Origin` for `pass`.
-  Runthrough(const Lap& lap, Graph& graph, Supply& weights, Values given, int64_t pass = 0);
+  LapCopy(const Lap& lap, Graph& graph, Supply& weights, Values given, int64_t pass = 0);
 
   void receive();
   /// Gives the draft's results, or null for those that lie elsewhere.

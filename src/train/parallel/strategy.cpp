@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <charconv>
 #include <numeric>
-#include <sstream>
 
 #include "base/error.h"
 #include "base/options.h"
@@ -105,13 +104,10 @@ std::string spelled(const Strategy& strategy) {
 
 Strategy parse_strategy(const std::string& text) {
   Strategy strategy;
-  std::istringstream list(text);
-  for (std::string item; std::getline(list, item, ',');) {
-    if (trimmed(item).empty()) continue;
+  for (const std::string& item : split_list(text)) {
     const size_t equals = item.find('=');
     if (equals == std::string::npos)
-      throw bad_input("'{}' in the strategy has no value", trimmed(item))
-          .remedy("data=2,sharding=1");
+      throw bad_input("'{}' in the strategy has no value", item).remedy("data=2,sharding=1");
     set_field(strategy, lower_case(trimmed(item.substr(0, equals))),
               trimmed(item.substr(equals + 1)));
   }
@@ -130,9 +126,9 @@ Mesh::Mesh(Strategy given, int64_t size, int64_t rank)
                     strategy.data * each == 1 ? "" : "s", size)
         .remedy(sformat("graft launch -n {} COMMAND", std::max<int64_t>(strategy.data, 1) * each));
   strategy.data = size / each;
-  replica = rank / each;
-  stage = rank % each / strategy.tensor;
-  part = rank % strategy.tensor;
+  replica = replica_of(rank);
+  stage = stage_of(rank);
+  part = part_of(rank);
   shards = strategy.sharding == 0     ? 1
            : strategy.shard_group > 0 ? strategy.shard_group
                                       : strategy.data;

@@ -12,6 +12,8 @@ void check(const Strategy& strategy);
 std::string spelled(const Strategy& strategy);
 Strategy parse_strategy(const std::string& text);
 
+/// The ranks as a grid: replicas of the model, the stages of its pipeline, and the parts into which
+/// its tensors are split.
 struct Mesh {
   /// Throws unless the strategy is for so many ranks.
   Mesh(Strategy strategy, int64_t size, int64_t rank);
@@ -24,6 +26,9 @@ struct Mesh {
   int64_t rank_of(int64_t replica, int64_t stage, int64_t part) const {
     return (replica * strategy.pipeline + stage) * strategy.tensor + part;
   }
+  int64_t replica_of(int64_t rank) const { return rank / strategy.tensor / strategy.pipeline; }
+  int64_t stage_of(int64_t rank) const { return rank / strategy.tensor % strategy.pipeline; }
+  int64_t part_of(int64_t rank) const { return rank % strategy.tensor; }
 
   /// Of the run of `count` replicas that this one lies in, itself and those a multiple of `step`
   /// away.
