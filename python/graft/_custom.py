@@ -24,8 +24,8 @@ _functions: dict[tuple[str, str], Callable[..., Any]] = {}
 class CustomOp:
     """What `register_op` gives. It is called with tensors, and with its attributes as keywords."""
 
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def __init__(self, _name: str, /) -> None:
+        self.name = _name
 
     def __call__(self, *operands: Any, **attributes: float) -> Any:
         settings = settings_of(self.name, attributes)

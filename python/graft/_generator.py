@@ -2,7 +2,7 @@
 
 import json
 import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Set
 from typing import Any, SupportsIndex
 
 import numpy as np
@@ -42,6 +42,9 @@ class Stream:
         """One of "stop", "length" and "cancelled", or None while there are tokens to come."""
         reason = self._native.finish_reason()
         return None if reason is None else reason.name
+
+    def __reduce__(self) -> str:
+        raise error("a stream cannot be pickled or copied", "list(stream), for its tokens")
 
 
 class Generator:
@@ -125,6 +128,9 @@ class Generator:
         """A session's, and steps, preemptions, shared_tokens, blocks and blocks_in_use."""
         return self._native.stats()
 
+    def __reduce__(self) -> str:
+        raise error("a Generator cannot be pickled or copied", "open one in each process, or fork")
+
 
 def _assign_given(settings: object, **fields: object) -> None:
     assign(settings, {name: value for name, value in fields.items() if value is not None}, _PAGE)
@@ -138,6 +144,8 @@ def _sampling(
     seed: int | None,
     stop_tokens: Tokens | None,
 ) -> _native.Sampling:
+    if isinstance(stop_tokens, Set):  # Only for these does the order not matter.
+        stop_tokens = list(stop_tokens)
     sampling = _native.Sampling()
     _assign_given(
         sampling,
@@ -154,7 +162,9 @@ def _sampling(
 def _listed(what: str, items: Any, remedy: str) -> list[Any]:
     if hasattr(items, "tolist"):
         items = items.tolist()
-    if isinstance(items, str | bytes) or not isinstance(items, Iterable):
+    if isinstance(items, str | bytes | bytearray | Set | Mapping) or not isinstance(
+        items, Iterable
+    ):
         raise wrong_type(what, items, remedy)
     return list(items)
 

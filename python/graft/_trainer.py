@@ -256,12 +256,25 @@ def _traced_loss(loss: Callable[[Any, Tensor], Tensor]) -> Build:
     def build(values: list[Value]) -> list[Value]:
         with tracing(Trace(names_nodes=False)) as trace:
             *outputs, labels = trace.wrap(values)
+            _check_not_stretched(labels, outputs[0])
             result = loss(outputs[0] if len(outputs) == 1 else tuple(outputs), labels)
             if not isinstance(result, Tensor):
                 raise wrong_type("the loss", result, "a tensor that is computed from the output")
             return [result._value()]
 
     return build
+
+
+def _check_not_stretched(labels: Tensor, output: Tensor) -> None:
+    """A loss would broadcast the labels of one sample over a whole batch, and train on that."""
+    if not 0 < labels.ndim <= output.ndim:
+        return
+    (length, *each), (samples, *rest) = labels.shape, output.shape
+    if length == 1 and samples != 1 and each == rest[: len(each)]:
+        raise error(
+            f"the labels have the length 1, but the output has {int(samples)}",
+            "labels for each sample, or leave out that axis if they are meant for all",
+        )
 
 
 def _traced_network(

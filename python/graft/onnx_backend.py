@@ -24,15 +24,17 @@ _TOLERANCES = {"rtol", "atol"}
 class BackendRep(base.BackendRep):
     """A model that is ready to run."""
 
-    def __init__(self, session: Session) -> None:
-        self.session = session
+    def __init__(self, _session: Session, /) -> None:
+        self._session = _session
 
     def run(self, inputs: Inputs, **kwargs: Any) -> tuple[Any, ...]:
         """Takes the inputs by name or in order, and gives the outputs by name and in order."""
         if not isinstance(inputs, Mapping):
-            inputs = _named([port.name for port in self.session.get_inputs()], inputs)
-        outputs = base.namedtupledict("Outputs", [port.name for port in self.session.get_outputs()])
-        return outputs(*self.session.run(None, inputs))
+            inputs = _named([port.name for port in self._session.get_inputs()], inputs)
+        outputs = base.namedtupledict(
+            "Outputs", [port.name for port in self._session.get_outputs()]
+        )
+        return outputs(*self._session.run(None, inputs))
 
 
 class Backend(base.Backend):

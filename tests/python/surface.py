@@ -8,12 +8,17 @@ import re
 import subprocess
 
 import graft
+from graft._eager.jit import Jitted
+from graft._generator import Stream
 from helpers import GRAFT, ROOT
 
 LISTING = ROOT / "tests/data/surface.txt"
 
 
 def parameters_of(function):
+    """Without the private ones, whose names start with an underscore."""
+    if inspect.isclass(function) and "__init__" in vars(function):
+        function = function.__init__  # Rather than a `__new__` that takes anything.
     try:
         signature = inspect.signature(function)
     except (TypeError, ValueError):
@@ -23,7 +28,7 @@ def parameters_of(function):
             annotation=each.empty, default=each.empty if each.default is each.empty else ...
         )
         for each in signature.parameters.values()
-        if each.name != "self"
+        if each.name != "self" and not each.name.startswith("_")
     ]
     return str(inspect.Signature(plain)).replace("Ellipsis", "...")
 
@@ -47,6 +52,9 @@ def members(prefix, holder, names):
 
 def python_names():
     yield from members("graft", graft, set(graft.__all__) - {"__version__"})
+    # Users are handed these, and never make one.
+    for prefix, kind in (("jit()", Jitted), ("Generator.stream()", Stream)):
+        yield from members(f"graft.{prefix}", kind, [n for n in vars(kind) if n[0] != "_"])
     for each in pkgutil.iter_modules(graft.__path__):
         # That one needs PyTorch, and its tests call all of it.
         if each.name.startswith("_") or each.name == "torch_backend":

@@ -45,6 +45,12 @@ def test_goes_on_bit_for_bit_from_the_middle_of_an_update(saved):
     assert len(list(folder.iterdir())) == 4
 
 
+def test_lamb_goes_on_from_the_moments_of_adam(saved):
+    other = make(optimizer=graft.optim.LAMB())
+    other.load(saved[0])
+    assert other.progress == saved[1].progress and np.isfinite(train(other, 3)).all()
+
+
 def test_moves_between_devices(saved):
     other = make(device="simnpu", precision="mixed_fp16")
     other.load(saved[0])

@@ -35,6 +35,7 @@ EXPRESSIONS = [
     "c.argmax(1)", "c.argmax()", "c.reshape(-1, 5)", "c.reshape((c.shape[0], -1)) / c.shape[1]",
     "c.transpose(2, 0, 1)", "a.astype('int32')", "a * a.shape[-1] ** -0.5", "a[:0] + 1",
     "a.astype(np.float16) * 2.5", "a.astype('float64') + b", "B + a", "+a * np.float32(2)",
+    "np.sum(a) + np.mean(a, 0)", "np.max(c, 1, keepdims=True) - np.min(c)",
 ]
 INDICES = [
     1, -1, (1, 2, 3), np.s_[1:], np.s_[:, ::2], np.s_[::-1, 1:-1, 4:0:-3], np.s_[5:, :100],
@@ -156,6 +157,9 @@ def test_threads_may_compile_and_trace_at_once():
         ("x[np.ones(2, bool)]", "does not fit"),
         ("x.reshape(5, -1)", "cannot reshape"),
         ("x.sum(2)", "axis 2 is out of range"),
+        ("np.sum(x, dtype='float64')", "sum takes no 'dtype'"),
+        ("x.mean(dim=None)", "mean takes no 'dim'"),
+        ("graft.Tensor([1.0])", r"try: graft.tensor\("),
         ("x.astype('complex64')", "no element type"),
         ("x.astype('uint8') + 300", "300 does not fit in uint8"),
         ("bool(x)", "is not one number"),

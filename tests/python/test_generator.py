@@ -3,6 +3,7 @@
 tests/torch/test_generator.py checks its numbers against transformers.
 """
 
+import copy
 import json
 import random
 import struct
@@ -537,3 +538,16 @@ def test_an_empty_rope_scaling_hides_nothing(tmp_path, alone):
 def test_bad_sampling_is_not_blamed_on_a_prompt(generator):
     with pytest.raises(graft.Error, match=r"^top_k"):
         generator.generate([PROMPT], top_k=-1)
+
+
+def test_a_prompt_needs_an_order_and_stop_tokens_do_not(generator):
+    for prompt in ({1, 2}, {1: 2}, bytearray(b"text")):
+        with pytest.raises(graft.Error, match="prompt 0 cannot be of type"):
+            generator.generate([prompt], 2)
+    assert len(generator.generate([PROMPT], 5, stop_tokens=set(range(VOCABULARY)))[0]) == 1
+
+
+def test_neither_a_generator_nor_a_stream_is_copied(generator):
+    for each in (generator, generator.stream(PROMPT, 0)):
+        with pytest.raises(graft.Error, match="cannot be pickled or copied"):
+            copy.deepcopy(each)

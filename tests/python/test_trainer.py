@@ -352,6 +352,15 @@ def test_divergence_and_a_bad_gradient_are_told_apart():
         trainer.step({"x": X}, 2 * X)
 
 
+def test_a_loss_of_its_own_does_not_stretch_the_labels_of_one_sample():
+    trainer = graft.Trainer(CLASSIFIER, loss=lambda y, labels: ((y - labels) ** 2).mean())
+    trainer.evaluate({"x": normal(1, 4)}, normal(1, 3))
+    trainer.evaluate({"x": normal(5, 4)}, normal(3))
+    for call in (trainer.step, trainer.evaluate):
+        with pytest.raises(graft.Error, match="the labels have the length 1, but the output has 5"):
+            call({"x": normal(5, 4)}, normal(1, 3))
+
+
 def test_inputs_of_two_lengths_are_refused():
     text = "m (float[n, 4] a, float[n, 4] b) => (float[n, 4] y) { c = Add(a, b) y = MatMul(c, w) }"
     trainer = graft.Trainer(onnx_bytes(text, w=normal(4, 4)))

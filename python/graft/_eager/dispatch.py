@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 Build = Callable[[list[Value]], list[Value]]
 
+_HELD = (_native.Tensor, Value)
+
 
 class Handle:
     """What this module knows of a tensor."""
@@ -23,10 +25,12 @@ class Handle:
     __slots__ = ("__weakref__", "_native", "_place", "_tapes")
     _tensor: ClassVar["type[Tensor]"]
 
-    def __init__(self, native: Any, place: "str | Trace | None" = None) -> None:
-        self._native = native
+    def __init__(self, _held: Any = None, _place: "str | Trace | None" = None, /) -> None:
+        if not isinstance(_held, _HELD):
+            raise error("graft.Tensor is a type, and makes no tensors", "graft.tensor(data)")
+        self._native: Any = _held
         """The engine's tensor, or while it is traced, a value of the graph."""
-        self._place = place
+        self._place = _place
         """Its device or its trace. None for a number or an array, which goes where it is needed."""
         self._tapes: tuple[Tape, ...] = ()
 

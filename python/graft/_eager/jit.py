@@ -24,8 +24,8 @@ class _Traced(Op):
     """The function, for one nesting of its arguments, and one value of those that are no data."""
 
     def __init__(self, owner: "Jitted", arguments: trees.Shape) -> None:
-        super().__init__(owner.name, self._trace, owner.workshop)
-        self._function, self._arguments = owner.function, arguments
+        super().__init__(owner._name, self._trace, owner._workshop)
+        self._function, self._arguments = owner._function, arguments
         self.results: trees.Shape | None = None
 
     def _trace(self, values: list[Value]) -> list[Value]:
@@ -65,12 +65,12 @@ class Jitted:
             raise wrong_type("what is compiled", function, "a function")
         device = _native.option(make_options(config, options), "device")
         update_wrapper(self, function, updated=())
-        self.function, self.name = function, getattr(function, "__name__", "the function")
+        self._function, self._name = function, getattr(function, "__name__", "the function")
         is_named = (
             options.get("device") is not None or device.removesuffix(":0") != default_device()
         )
         self._device = device if is_named else None
-        self.workshop = cache(
+        self._workshop = cache(
             lambda device: _native.Workshop(make_options(config, options | {"device": device}))
         )
         self._traces: dict[trees.Shape, _Traced] = {}
@@ -78,7 +78,7 @@ class Jitted:
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         if state.trace is not None:
-            return self.function(*arguments, **keywords)
+            return self._function(*arguments, **keywords)
         traced, tensors = self._find(arguments, keywords)
         results = traced(*tensors)
         assert traced.results is not None

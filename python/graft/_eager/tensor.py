@@ -1,7 +1,7 @@
 """`Tensor`: an array on any device, with NumPy's operators."""
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -102,17 +102,17 @@ class Tensor(Handle):
         axes = as_axes(order[0] if len(order) == 1 else order) or tuple(range(self.ndim))[::-1]
         return op("transpose", formulas.transpose, axes)(self)[0]
 
-    def sum(self, axis: Axes = None, keepdims: bool = False) -> "Tensor":
-        return op("sum", formulas.reduce, "reduce_sum", as_axes(axis), keepdims)(self)[0]
+    def sum(self, axis: Axes = None, keepdims: bool = False, **_numpy: None) -> "Tensor":
+        return self._reduce("sum", "reduce_sum", axis, keepdims, _numpy)
 
-    def mean(self, axis: Axes = None, keepdims: bool = False) -> "Tensor":
-        return op("mean", formulas.reduce, "mean", as_axes(axis), keepdims)(self)[0]
+    def mean(self, axis: Axes = None, keepdims: bool = False, **_numpy: None) -> "Tensor":
+        return self._reduce("mean", "mean", axis, keepdims, _numpy)
 
-    def max(self, axis: Axes = None, keepdims: bool = False) -> "Tensor":
-        return op("max", formulas.reduce, "reduce_max", as_axes(axis), keepdims)(self)[0]
+    def max(self, axis: Axes = None, keepdims: bool = False, **_numpy: None) -> "Tensor":
+        return self._reduce("max", "reduce_max", axis, keepdims, _numpy)
 
-    def min(self, axis: Axes = None, keepdims: bool = False) -> "Tensor":
-        return op("min", formulas.reduce, "reduce_min", as_axes(axis), keepdims)(self)[0]
+    def min(self, axis: Axes = None, keepdims: bool = False, **_numpy: None) -> "Tensor":
+        return self._reduce("min", "reduce_min", axis, keepdims, _numpy)
 
     def argmax(self, axis: int | None = None) -> "Tensor":
         return op("argmax", formulas.argmax, None if axis is None else as_axis(axis))(self)[0]
@@ -222,6 +222,17 @@ class Tensor(Handle):
 
     def __format__(self, spec: str) -> str:
         return format(self.item(), spec) if spec else str(self)
+
+    def _reduce(
+        self, name: str, kind: str, axis: Axes, keepdims: bool, more: Mapping[str, object]
+    ) -> "Tensor":
+        for keyword, value in more.items():
+            # `np.sum(x)` and its like call the method, with these two as None.
+            if keyword not in ("dtype", "out") or value is not None:
+                raise error(
+                    f"a tensor's {name} takes no '{keyword}'", "axis and keepdims, or x.numpy()"
+                )
+        return op(name, formulas.reduce, kind, as_axes(axis), keepdims)(self)[0]
 
     def _type(self) -> str:
         if type(self._native) is _native.Tensor or self._place is not state.trace:
