@@ -7,6 +7,8 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
+
 #include "arrays.h"
 #include "base/error.h"
 #include "builder.h"
@@ -123,6 +125,13 @@ void bind_function(nb::module_& module) {
   bind_workshop(module);
   module.def("option", [](const Options& options, const std::string& name) {
     return Settings(options).value(option_named(name));
+  });
+  module.def("takes_list", [](const nb::bytes& given) {
+    const std::string name = raw(given);
+    const auto found = std::ranges::find(option_table(), name, &OptionSpec::name);
+    // A misspelt name passes, so that it is the name that is refused. No plugin takes a list.
+    return found != option_table().end() ? found->type == OptionSpec::Type::list
+                                         : name.find('.') == std::string::npos;
   });
   module.def("warn", &warn);
 }

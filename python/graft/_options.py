@@ -11,7 +11,6 @@ from graft._plugins import announce_packaged
 
 Path = str | os.PathLike[str]
 OptionValue = Path | int | float | Sequence[object] | Mapping[str, object] | None
-_OTHER_LISTS = ("switches", "preprocess", "dump_steps")
 
 
 def make_options(config: Path | None, values: Mapping[str, object]) -> _native.Options:
@@ -22,7 +21,7 @@ def make_options(config: Path | None, values: Mapping[str, object]) -> _native.O
         if value is not None:
             if name == "custom_ops" and isinstance(value, list | tuple):
                 value = ":".join(map(str, value))
-            text = _spelled(value, is_list=name.endswith("_ops") or name in _OTHER_LISTS)
+            text = _spelled(name, value)
             spelt = encoded(f"the option '{name}'", text, "a string, a number or a path")
             options.set(os.fsencode(name), spelt)
     # A config file and the environment may name a device too.
@@ -31,10 +30,13 @@ def make_options(config: Path | None, values: Mapping[str, object]) -> _native.O
     return options
 
 
-def _spelled(value: object, is_list: bool) -> object:
-    if is_list and isinstance(value, Mapping):
-        return ",".join(f"{name}={_item(each)}" for name, each in value.items())
-    if is_list and isinstance(value, list | tuple | set | range):
+def _spelled(name: str, value: object) -> object:
+    is_many = isinstance(value, Mapping | list | tuple | set | range)
+    if is_many and not _native.takes_list(os.fsencode(name)):
+        return value
+    if isinstance(value, Mapping):
+        return ",".join(f"{key}={_item(each)}" for key, each in value.items())
+    if isinstance(value, list | tuple | set | range):
         return ",".join(map(str, value))
     return str(value).lower() if isinstance(value, int | float | np.number) else value
 

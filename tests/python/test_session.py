@@ -175,6 +175,8 @@ def test_keywords_beat_the_config_file(tmp_path):
         (CLASSIFIER, {"threads": True}, "cannot be 'true'"),
         (CLASSIFIER, {"threads": [2]}, "'threads' cannot be of type list"),
         (CLASSIFIER, {"cpu.nonsense": 1}, "cpu.nonsense"),
+        (CLASSIFIER, {"cpu.isa": ["auto"]}, "'cpu.isa' cannot be of type list"),
+        (CLASSIFIER, {"switchs": ["a=off"]}, "did you mean 'switches'"),
         (CLASSIFIER, {"config": {"threads": 2}}, "config cannot be of type dict"),
     ],
     ids=lambda value: "model" if isinstance(value, bytes) else None,
