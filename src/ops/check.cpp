@@ -60,6 +60,11 @@ void stretches_to(Symbols& symbols, const Type& x, const Shape& shape) {
   if (!fits) throw bad_input("cannot broadcast {} to {}", x, shape);
 }
 
+void unrollable(int64_t count, std::string_view things) {
+  constexpr int64_t most = 1 << 18;
+  if (count > most) throw bad_input("it has {} {} to unroll: the limit is {}", count, things, most);
+}
+
 }  // namespace graft::check
 
 namespace graft {

@@ -21,6 +21,9 @@ void same_shape(Symbols& symbols, const Type& x, const Type& expected);
 /// `x` must stretch to `shape`, and not beyond.
 void stretches_to(Symbols& symbols, const Type& x, const Shape& shape);
 
+/// For a loop that adds nodes for each of `count` things. An empty tensor may have any number.
+void unrollable(int64_t count, std::string_view things);
+
 }  // namespace graft::check
 
 namespace graft {

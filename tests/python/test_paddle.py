@@ -52,7 +52,7 @@ def test_every_row_of_the_table_is_in_a_case(saved_ops):
 
     # The reader of .pdmodel files makes those of graft. Paddle has no CPU kernel for the other.
     untested = {row.partition('"')[0] for row in rows if not is_tested(row)}
-    assert untested == {"graft.constant", "graft.listed", "sync_batch_norm"}
+    assert untested == {"graft.constant", "graft.listed", "graft.old_ends", "sync_batch_norm"}
 
 
 def test_sync_batch_norm_is_batch_norm(saved_ops, tmp_path):

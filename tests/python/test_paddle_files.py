@@ -118,6 +118,44 @@ def test_a_program_as_bytes(version):
         graft.Session((STORED[version] / PROGRAMS[version]).read_bytes())
 
 
+def program_of_doubles(shape, values):
+    """One whose output is an `assign_value`."""
+
+    def op(kind, inputs, result, **attributes):
+        tensor = {"#": "0.t_dtensor", "D": [{"#": "0.t_f64"}, shape]}
+        return {
+            "#": f"1.{kind}",
+            "I": [{"%": each} for each in inputs],
+            "O": [{"%": result, "TT": tensor}],
+            "A": [{"N": key, "AT": value} for key, value in attributes.items()],
+        }
+
+    def one(kind, value):
+        return {"#": f"0.a_{kind}", "D": value}
+
+    lists = {"shape": one("array", [one("i64", size) for size in shape])}
+    if values:
+        lists["values"] = one("array", [one("f64", value) for value in values])
+    ops = [
+        op("assign_value", [], 1, dtype=one("dtype", "float64"), **lists),
+        op("fetch", [1], 2, col=one("i32", 0), name=one("str", "y")),
+    ]
+    program = {"regions": [{"blocks": [{"args": [], "ops": ops}]}]}
+    return json.dumps({"base_code": {"magic": "pir", "version": 4}, "program": program}).encode()
+
+
+@pytest.mark.parametrize("device", ["ref", "cpu"])
+@pytest.mark.parametrize("count", [0, 2, 5000])
+def test_listed_doubles_are_exact(count, device):
+    (y,) = graft.Session(program_of_doubles([count], [0.1] * count), device=device).run(None, {})
+    np.testing.assert_array_equal(y, np.full(count, 0.1), strict=True)
+
+
+def test_a_list_without_its_values():
+    with pytest.raises(graft.Error, match="cannot reshape"):
+        graft.Session(program_of_doubles([3], []), device="ref").run(None, {})
+
+
 @VERSIONS
 def test_damaged_programs_open_or_are_refused(version, folder):
     file = folder / PROGRAMS[version]

@@ -52,8 +52,10 @@ struct Attribute {
   std::vector<std::string> texts;
   std::unique_ptr<TensorProto> tensor;
   std::unique_ptr<GraphProto> graph;
-  std::string reference;       ///< In a function: the caller's attribute that this one stands for.
-  bool is_any_number = false;  ///< Whether it is both in `integers` and in `reals`.
+  std::string reference;  ///< In a function: the caller's attribute that this one stands for.
+
+  // Other front ends set these, for formats that are less strict than ONNX.
+  bool is_any_number = false;  ///< Whether it is both in `integers` and, as f64, in `reals`.
   bool is_idle = false;        ///< Whether it has no effect unless a translator reads it.
 };
 

@@ -126,8 +126,9 @@ std::optional<Tensor> as_tensor(const Attribute& attribute) {
   if (kind == Kind::integer) return tensor_of_integers(DType::i64, {}, {integers.back()});
   if (kind == Kind::integers)
     return tensor_of_integers(DType::i64, {std::ssize(integers)}, integers);
-  if (kind == Kind::real) return tensor_of(DType::f32, {}, {reals.back()});
-  if (kind == Kind::reals) return tensor_of(DType::f32, {std::ssize(reals)}, reals);
+  const DType real = attribute.is_any_number ? DType::f64 : DType::f32;
+  if (kind == Kind::real) return tensor_of(real, {}, {reals.back()});
+  if (kind == Kind::reals) return tensor_of(real, {std::ssize(reals)}, reals);
   return std::nullopt;
 }
 

@@ -69,11 +69,11 @@ class Fields {
   }
 
   /// One float, or a packed run of them.
-  void append_to(std::vector<double>& reals) const {
-    const std::string_view run = fixed(sizeof(float));
+  void append_to(std::vector<double>& reals, DType dtype = DType::f32) const {
+    const std::string_view run = fixed(element_bytes(dtype));
     const size_t before = reals.size();
-    reals.resize(before + run.size() / sizeof(float));
-    read_elements(DType::f32, run.data(), std::span(reals).subspan(before));
+    reals.resize(before + run.size() / element_bytes(dtype));
+    read_elements(dtype, run.data(), std::span(reals).subspan(before));
   }
 
  private:

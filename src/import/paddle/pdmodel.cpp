@@ -1,8 +1,6 @@
 // Decodes the protobuf of a .pdmodel file.
 #include "import/paddle/pdmodel.h"
 
-#include <cstring>
-
 #include "base/error.h"
 #include "import/onnx/wire.h"
 
@@ -11,18 +9,11 @@ namespace {
 
 using onnx::Fields;
 
-void append_doubles(const Fields& field, std::vector<double>& reals) {
-  const std::string_view run = field.fixed(sizeof(double));
-  const size_t before = reals.size();
-  reals.resize(before + run.size() / sizeof(double));
-  read_elements(DType::f64, run.data(), std::span(reals).subspan(before));
-}
-
 void append_scalar(std::string_view message, Ints& integers, std::vector<double>& reals) {
   enum { b = 2, i, r };
   for (Fields field(message); field.next();) {
     if (field.number() == b || field.number() == i) field.append_to(integers);
-    if (field.number() == r) append_doubles(field, reals);
+    if (field.number() == r) field.append_to(reals, DType::f64);
   }
 }
 
@@ -44,7 +35,7 @@ void decode_attribute(std::string_view message, OpDesc& op) {
     if (n == type) kind = field.integer();
     if (n == i || n == ints || (n >= b && n <= longs)) field.append_to(integers);
     if (n == f || n == floats) field.append_to(reals);
-    if (n == doubles || n == double_) append_doubles(field, reals);
+    if (n == doubles || n == double_) field.append_to(reals, DType::f64);
     if (n == scalar || n == scalars) append_scalar(field.bytes(), integers, reals);
     if (n == s || n == strings || n == variable || n == variables)
       texts.emplace_back(field.bytes());

@@ -38,6 +38,9 @@ class Respelling {
       }
     }
     if (!is_output) add_output("Out");
+    // Their last operands are ends and steps, which Paddle 3 reads otherwise.
+    if (op_.type == "strided_slice" || op_.type == "set_value")
+      inputs_.end()[-2] = add_node("graft.old_ends", Names(inputs_.end() - 2, inputs_.end()));
     // As an attribute that nothing reads, it gets the op refused if its results are needed.
     for (const auto& [slot, variables] : op_.inputs) op_.attributes.push_back(text(slot, "input"));
     finish(row.translator.op).translator = &row.translator;

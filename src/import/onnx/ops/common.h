@@ -13,13 +13,20 @@ namespace graft::onnx {
 
 /// `first`, and on up to `end`, which is left out.
 inline Ints axes_between(int64_t first, int64_t end) {
-  Ints axes(static_cast<size_t>(std::max<int64_t>(end - first, 0)));
+  Ints axes(static_cast<size_t>(std::max(end, first) - first));
   std::iota(axes.begin(), axes.end(), first);
   return axes;
 }
 
+/// Those after the batch and the channels.
+inline Ints image_axes(Value x) {
+  check::rank_at_least(x.type(), 3);
+  return axes_between(2, x.rank());
+}
+
 /// The sizes of the axes from `first` up to `end`.
 inline Shape dims(Value x, int64_t first, int64_t end) {
+  if (first < 0 || end < first || end > x.rank()) throw bad_input("{} has too few axes", x.type());
   return {x.shape().begin() + first, x.shape().begin() + end};
 }
 
@@ -27,6 +34,8 @@ inline Shape joined(Shape first, const Shape& second) {
   first.insert(first.end(), second.begin(), second.end());
   return first;
 }
+
+inline Value flattened(Value x) { return reshape(x, {x.type().count()}); }
 
 /// Shapes a vector so that it broadcasts along `axis` of a tensor with `rank` axes.
 inline Value along(Value vector, int64_t axis, int rank) {

@@ -12,7 +12,6 @@
 namespace graft::onnx {
 namespace {
 
-Value flattened(Value x) { return reshape(x, {x.type().count()}); }
 Value ones_where(Value flags) { return cast(flags, DType::i64); }
 
 Value zeros(Graph& graph, const Size& count) { return broadcast(size_value(graph, 0), {count}); }
@@ -60,8 +59,10 @@ Values sorted_runs(Value rows) {
   const Size& count = rows.dim(0);
   const Value position = iota(graph, count);
   Value order = position;
+  const int64_t columns = graph.symbols().specialise(rows.dim(1));
+  check::unrollable(columns, "columns");
   // Sorting is stable, so the column that is sorted last matters most.
-  for (int64_t column = graph.symbols().specialise(rows.dim(1)) - 1; column >= 0; --column)
+  for (int64_t column = columns - 1; column >= 0; --column)
     order = take(order, sort(take(flattened(slice(rows, 1, column, 1)), order, 0), 0), 0);
   const Value sorted = take(rows, order, 0);
   const Value differs = ~equal(sorted, take(sorted, maximum(position - 1, 0), 0));

@@ -13,11 +13,6 @@
 namespace graft::onnx {
 namespace {
 
-Ints image_axes(Value x) {
-  check::rank_at_least(x.type(), 3);
-  return axes_between(2, x.rank());
-}
-
 /// The attributes that all of these ops share.
 struct Window {
   Ints kernel, strides, dilations;

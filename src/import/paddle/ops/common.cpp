@@ -74,6 +74,23 @@ DType result_type(Call& c, DType fallback, std::string_view attribute) {
   return number < 0 ? fallback : onnx::dtype_of(onnx_type(number));
 }
 
+Value listed_values(Call& c, DType dtype) {
+  std::string_view list = "values";
+  for (const std::string_view old :
+       {"bool_values", "int32_values", "int64_values", "fp32_values", "fp64_values"})
+    if (c.has(old) && c.tensor(old).count() > 0) list = old;
+  const Value values = c.graph().constant(c.has(list) ? c.tensor(list) : Tensor(dtype, {0}));
+  return reshape(cast(values, dtype), shape_of(c.integers("shape")));
+}
+
+Values broadcast_together(Values all) {
+  all = broadcastable(std::move(all));
+  Shape shape;
+  for (const Value x : all) shape = check::broadcast(x.graph().symbols(), shape, x.shape());
+  for (Value& x : all) x = broadcast(x, shape);
+  return all;
+}
+
 Value channels_first(Call& c, Value x) {
   check::rank_at_least(x.type(), 2);
   if (!has_channels_last(c)) return x;

@@ -13,6 +13,8 @@ using onnx::axes_between;
 using onnx::Call;
 using onnx::check_length;
 using onnx::dims;
+using onnx::flattened;
+using onnx::image_axes;
 using onnx::in_floats;
 using onnx::joined;
 using onnx::positions;
@@ -63,7 +65,10 @@ inline Value scalar_at(Call& c, size_t input, Value like) {
 }
 /// The attribute, unless it is absent or undefined.
 DType result_type(Call& c, DType fallback, std::string_view attribute = "dtype");
-inline Value flattened(Value x) { return reshape(x, {x.type().count()}); }
+/// The tensor that the attributes "values" and "shape" spell out.
+Value listed_values(Call& c, DType dtype);
+/// Stretches each to the shape that all of them broadcast to.
+Values broadcast_together(Values all);
 
 /// By the attribute "data_format": moves the channels of a tensor to axis 1, and back.
 Value channels_first(Call& c, Value x);

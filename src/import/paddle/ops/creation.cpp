@@ -4,25 +4,14 @@
 namespace graft::paddle {
 namespace {
 
-Value constant(Call& c, std::string_view attribute, DType dtype) {
-  const Tensor tensor = c.tensor(attribute);
-  // The tensor has integers whole, but floats only in single precision.
-  const bool is_exact = !is_float(tensor.dtype()) || tensor.count() > small_count;
-  if (is_exact) return cast(c.graph().constant(tensor), dtype);
-  const std::vector<double> reals =
-      tensor.shape().empty() ? std::vector{c.real(attribute)} : c.reals(attribute);
-  return cast(c.graph().constant(tensor_of(DType::f64, tensor.shape(), reals)), dtype);
-}
-
-Value any_constant(Call& c) {
-  return constant(c, "value", is_float(c.tensor("value").dtype()) ? DType::f64 : DType::i64);
-}
+/// As i64 or f64.
+Value constant(Call& c) { return c.graph().constant(c.tensor("value")); }
 
 Value filled(Call& c, Value number, const Shape& shape) {
   return broadcast(cast(number, result_type(c, number.dtype())), shape);
 }
 
-Value full(Call& c) { return filled(c, any_constant(c), shape_of(c.integers("shape"))); }
+Value full(Call& c) { return filled(c, constant(c), shape_of(c.integers("shape"))); }
 
 Value full_like(Call& c) {
   return broadcast(cast(c.scalar(1), result_type(c, c[0].dtype())), c[0].shape());
@@ -33,19 +22,13 @@ Value full_by_batch(Call& c) {
   Shape shape = shape_of(c.integers("shape"));
   shape[normal_axis(c.integer("output_dim_idx"), static_cast<int>(shape.size()))] =
       c[0].dim(normal_axis(c.integer("input_dim_idx"), c[0].rank()));
-  return filled(c, any_constant(c), shape);
+  return filled(c, constant(c), shape);
 }
 
 /// In place, it has an operand to overwrite.
-Value listed_values(Call& c) {
+Value assigned_values(Call& c) {
   c.ignore(0);
-  std::string_view list = "values";
-  for (const std::string_view old :
-       {"bool_values", "int32_values", "int64_values", "fp32_values", "fp64_values"})
-    if (c.has(old) && c.tensor(old).count() > 0) list = old;
-  const DType dtype = result_type(c, DType::f32);
-  if (!c.has(list)) return c.graph().constant(Tensor(dtype, c.integers("shape")));
-  return reshape(constant(c, list, dtype), shape_of(c.integers("shape")));
+  return listed_values(c, result_type(c, DType::f32));
 }
 
 Value range(Call& c) {
@@ -73,14 +56,14 @@ Value identity_matrix(Call& c) {
 
 // clang-format off
 constexpr Row table[] = {
-    {"graft.constant",   any_constant},
+    {"graft.constant",   constant},
     {"full",             full},
-    {"full_int_array",   [](Call& c) { return constant(c, "value", result_type(c, DType::i64)); }},
+    {"full_int_array",   [](Call& c) { return cast(constant(c), result_type(c, DType::i64)); }},
     {"full_with_tensor", [](Call& c) { return filled(c, c.scalar(0), sizes_at(c, 1)); },
                          "fill_constant: ValueTensor|str_value|value ShapeTensor|ShapeTensorList[]|shape"},
     {"full_like",        full_like, "fill_any_like: X value"},
     {"full_batch_size_like", full_by_batch, "fill_constant_batch_size_like: Input"},
-    {"assign_value",     listed_values,   ""},
+    {"assign_value",     assigned_values, ""},
     {"arange",           range,           "range: Start End Step"},
     {"linspace",         evenly_spaced,   "Start Stop Num"},
     {"eye",              identity_matrix, "num_rows num_columns"},

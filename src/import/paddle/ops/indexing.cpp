@@ -9,24 +9,30 @@ namespace graft::paddle {
 namespace {
 
 /// The operands from `first` on are the starts, the ends and any steps.
-Value cut(Call& c, Value x, size_t first, bool is_old) {
+Value cut(Call& c, Value x, size_t first) {
   const Shape starts = sizes_at(c, first);
-  Shape ends = sizes_at(c, first + 1);
+  const Shape ends = sizes_at(c, first + 1);
   const Shape steps = c.has(first + 2) ? sizes_at(c, first + 2) : Shape(starts.size(), 1);
   check_length("steps", steps, ends.size());
-  // Going backward, Paddle 2 takes this end for the place before the first element.
-  for (size_t i = 0; i < ends.size(); ++i)
-    if (is_old && ends[i] == -1 && c.symbols().less(steps[i], 0)) ends[i] = INT64_MIN;
   Values inputs = {x};
   for (const Shape& list : {starts, ends, shape_of(c.integers("axes")), steps})
     inputs.push_back(size_list(c.graph(), list));
   return as_onnx(c, "Slice", inputs);
 }
 
-template <bool is_old>
+/// Going backward, Paddle 2 takes an end of -1 for the place before the first element. The operands
+/// are the ends and the steps.
+Value old_ends(Call& c) {
+  Shape ends = sizes_at(c, 0);
+  const Shape steps = sizes_at(c, 1);
+  for (size_t i = 0; i < std::min(ends.size(), steps.size()); ++i)
+    if (ends[i] == -1 && c.symbols().less(steps[i], 0)) ends[i] = INT64_MIN;
+  return size_list(c.graph(), ends);
+}
+
 Item sliced(Call& c) {
   const Ints dropped = c.integers("decrease_axis", Ints());
-  if (std::holds_alternative<Value>(c.item(0))) return squeeze(cut(c, c[0], 1, is_old), dropped);
+  if (std::holds_alternative<Value>(c.item(0))) return squeeze(cut(c, c[0], 1), dropped);
   if (dropped.empty()) throw unsupported("a slice of an array");
   c.ignore(2);
   const Value position = std::holds_alternative<Value>(c.item(1)) ? c[1] : list_at(c, 1)[0];
@@ -38,12 +44,13 @@ Value fitted(Value x, const Shape& shape) {
   return broadcast(squeeze(x, axes_between(0, x.rank() - std::ssize(shape))), shape);
 }
 
-Value with_slice(Call& c, Value update, size_t bounds, bool is_old = false) {
+Value with_slice(Call& c, Value update, size_t bounds) {
   const Value x = c[0];
-  Value places = cut(c, reshape(iota(c.graph(), x.type().count()), x.shape()), bounds, is_old);
+  Value places = cut(c, reshape(iota(c.graph(), x.type().count()), x.shape()), bounds);
   // New axes are counted among the dropped ones too.
   const Ints added = c.integers("none_axes", Ints());
   Ints dropped = c.integers("decrease_axes", Ints());
+  normal_axes(dropped, x.rank() + static_cast<int>(added.size()));  // Refuses one out of range.
   for (int64_t& axis : dropped)
     for (const int64_t before : added) axis += before <= axis ? 1 : 0;
   places = squeeze(unsqueeze(places, added), dropped);
@@ -51,18 +58,10 @@ Value with_slice(Call& c, Value update, size_t bounds, bool is_old = false) {
   return reshape(scatter(flattened(x), flattened(places), update, 0), x.shape());
 }
 
-Value listed_update(Call& c) {
-  std::string_view list = "values";
-  for (const std::string_view old :
-       {"bool_values", "int32_values", "int64_values", "fp32_values", "fp64_values"})
-    if (c.has(old) && c.tensor(old).count() > 0) list = old;
-  return reshape(c.graph().constant(c.tensor(list)), shape_of(c.integers("shape")));
-}
-
 Value old_set_value(Call& c) {
   c.ignore("dtype");
   if (c.has(1)) c.ignore("shape");
-  return with_slice(c, c.has(1) ? c[1] : listed_update(c), 2, true);
+  return with_slice(c, c.has(1) ? c[1] : listed_values(c, c[0].dtype()), 2);
 }
 
 /// Paddle takes a column for a list.
@@ -97,13 +96,12 @@ Value put_at(Call& c) {
   if (indices.size() == 1 && indices[0].dtype() == DType::boolean) {
     places = swap_axes(as_onnx(c, "NonZero", indices), 0, 1);
   } else {
-    indices = broadcastable(indices);
-    Shape shape;
-    for (const Value index : indices) {
+    for (Value& index : indices) {
       if (index.dtype() == DType::boolean) throw unsupported("a mask beside other indices");
-      shape = check::broadcast(c.symbols(), shape, index.shape());
+      index = cast(index, DType::i64);
     }
-    for (Value& index : indices) index = unsqueeze(broadcast(cast(index, DType::i64), shape), {-1});
+    indices = broadcast_together(indices);
+    for (Value& index : indices) index = unsqueeze(index, {-1});
     places = concat(indices, -1);
   }
   const int64_t depth = c.symbols().specialise(places.dim(-1));
@@ -114,9 +112,8 @@ Value put_at(Call& c) {
 }
 
 Value masked(Call& c) {
-  const Values both = broadcastable({c[0], c[1]});
-  const Shape shape = check::broadcast(c.symbols(), both[0].shape(), both[1].shape());
-  return as_onnx(c, "Compress", {broadcast(both[0], shape), flattened(broadcast(both[1], shape))});
+  const Values both = broadcast_together({c[0], c[1]});
+  return as_onnx(c, "Compress", {both[0], flattened(both[1])});
 }
 
 Value one_hot(Call& c) {
@@ -161,13 +158,13 @@ Value added_at(Call& c) {
 
 // clang-format off
 constexpr Row table[] = {
-    {"slice",           sliced<false>,
+    {"graft.old_ends",  old_ends},
+    {"slice",           sliced,
      "Input StartsTensor|StartsTensorList[]|starts EndsTensor|EndsTensorList[]|ends"},
-    {"strided_slice",   sliced<false>, ":"},
-    {"",                sliced<true>,
-     "strided_slice: Input StartsTensor|StartsTensorList[]|starts "
-     "EndsTensor|EndsTensorList[]|ends StridesTensor|StridesTensorList[]|strides"},
-    {"set_value",             [](Call& c) { return with_slice(c, listed_update(c), 1); }, ":"},
+    {"strided_slice",   sliced,
+     "Input StartsTensor|StartsTensorList[]|starts EndsTensor|EndsTensorList[]|ends "
+     "StridesTensor|StridesTensorList[]|strides"},
+    {"set_value",             [](Call& c) { return with_slice(c, listed_values(c, c[0].dtype()), 1); }, ":"},
     {"set_value_with_tensor", [](Call& c) { return with_slice(c, c[1], 2); }},
     {"",                old_set_value,
      "set_value: Input ValueTensor StartsTensorList[]|starts EndsTensorList[]|ends "

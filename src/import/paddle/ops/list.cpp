@@ -72,19 +72,11 @@ Item unbound(Call& c) {
   return parts;
 }
 
-Item stretched(Call& c, Values all) {
-  all = broadcastable(all);
-  Shape shape;
-  for (const Value x : all) shape = check::broadcast(c.symbols(), shape, x.shape());
-  for (Value& x : all) x = broadcast(x, shape);
-  return all;
-}
-
 Item grids(Call& c) {
   Values all = list_at(c, 0);
   for (int i = 0; i < std::ssize(all); ++i)
     all[i] = along(flattened(all[i]), i, static_cast<int>(all.size()));
-  return stretched(c, all);
+  return broadcast_together(all);
 }
 
 // clang-format off
@@ -101,7 +93,7 @@ constexpr Row table[] = {
     {"unbind",            unbound, "X -> Out[]"},
     {"unstack",           unbound, "X -> Y[]"},
     {"meshgrid",          grids, "X[] -> Out[]"},
-    {"broadcast_tensors", [](Call& c) { return stretched(c, list_at(c, 0)); }, "X[] -> Out[]"},
+    {"broadcast_tensors", [](Call& c) { return Item(broadcast_together(list_at(c, 0))); }, "X[] -> Out[]"},
 
     {"create_array",      new_array},
     {"array_length",      [](Call& c) { return onnx::length_of(c, onnx::sequence_input(c, 0)); },

@@ -94,7 +94,7 @@ Value shifted_in_time(Call& c, Value x) {
   const Value clips =
       reshape(x, joined({floor_div(x.dim(0), frames), frames}, dims(x, 1, x.rank())));
   const auto channels = static_cast<double>(c.symbols().specialise(x.dim(1)));
-  const double share = std::clamp(c.real("shift_ratio"), 0.0, 0.5);
+  const double share = std::min(std::max(0.0, c.real("shift_ratio")), 0.5);  // 0 for NaN.
   const Ints ends = {0, static_cast<int64_t>(static_cast<float>(channels * share)),
                      static_cast<int64_t>(static_cast<float>(channels * share * 2))};
   Shape edge(clips.rank(), 0);

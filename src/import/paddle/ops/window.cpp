@@ -10,11 +10,6 @@
 namespace graft::paddle {
 namespace {
 
-Ints image_axes(Value x) {
-  check::rank_at_least(x.type(), 3);
-  return axes_between(2, x.rank());
-}
-
 Ints on_both_sides(const Ints& amounts) {
   Ints both = amounts;
   both.insert(both.end(), amounts.begin(), amounts.end());
