@@ -276,6 +276,14 @@ def test_conform_checks_the_kernel_of_a_plugin(formula, status, tmp_path, cli):
     assert ("the decomposition gives" in json.dumps(report)) == bool(status)
 
 
+@pytest.mark.parametrize(("name", "status"), [("Neg", 2), ("test.Neg", 0)])
+def test_the_name_of_a_built_in_op_is_refused(name, status, tmp_path, cli):
+    plugin = build_plugin(tmp_path, f'sizeof op, "{name}", "x", "x"')
+    (tmp_path / "m.onnx").write_bytes(model_of("g (float[5] x) => (float[5] y) { y = Neg(x) }"))
+    said = cli("run", "m.onnx", "--device", "ref", f"--set=custom_ops={plugin}", status=status)
+    assert ("name of a built-in op" in said.stderr) == bool(status)
+
+
 def test_a_plugin_with_a_bad_op_does_not_load(tmp_path, cli, classifier):
     plugin = build_plugin(tmp_path, 'sizeof op, "test.cube", "x", "x **"')
     said = cli("run", classifier, f"--set=custom_ops={plugin}", status=2).stderr

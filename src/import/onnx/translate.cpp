@@ -1,11 +1,11 @@
 // The translation driver.
 #include "import/onnx/translate.h"
 
+#include <stdexcept>
 #include <utility>
 
+#include "import/onnx/call.h"
 #include "import/onnx/nibbles.h"
-#include "import/onnx/translators.h"
-#include "ops/custom.h"
 
 namespace graft::onnx {
 namespace {
@@ -20,68 +20,7 @@ Error untrainable() {
       .remedy("train the part before it, by naming a value as the output");
 }
 
-Values apply_registered(Call& c) {
-  const std::shared_ptr<const Custom> op = find_custom(c.op());
-  std::vector<double> settings;
-  for (const Custom::Setting& each : op->settings)
-    settings.push_back(c.any_number(each.name, each.fallback));
-  return apply_custom(*op, c.inputs(), settings);
-}
-
-constexpr Translator custom_translator = {"", apply_registered};
-
 }  // namespace
-
-std::vector<Translators> all_translators() {
-  return {activation_ops(),
-          attention_ops(),
-          constant_ops(),
-          control_ops(),
-          gguf_ops(),
-          indexing_ops(),
-          linear_attention_ops(),
-          linear_ops(),
-          loss_ops(),
-          math_ops(),
-          microsoft_attention_ops(),
-          microsoft_ops(),
-          norm_ops(),
-          packing_ops(),
-          quantised_ops(),
-          random_ops(),
-          recurrent_ops(),
-          reduction_ops(),
-          resize_ops(),
-          sampling_ops(),
-          selection_ops(),
-          sequence_ops(),
-          shape_ops(),
-          signal_ops(),
-          slicing_ops(),
-          text_ops(),
-          window_ops()};
-}
-
-const Translator* find_translator(std::string_view op) {
-  for (const Translators family : all_translators())
-    for (const Translator& translator : family)
-      if (translator.op == op) return &translator;
-  return nullptr;
-}
-
-const Translator* find_translator(const NodeProto& node) {
-  if (node.translator != nullptr) return node.translator;
-  if (const Translator* own = find_translator(node.origin->op)) return own;
-  return find_custom(node.origin->op) ? &custom_translator : nullptr;
-}
-
-Items Translator::operator()(Call& call) const {
-  if (one_ != nullptr) return {one_(call)};
-  if (item_ != nullptr) return {item_(call)};
-  if (items_ != nullptr) return items_(call);
-  const Values results = many_(call);
-  return {results.begin(), results.end()};
-}
 
 Scope::Scope(const Code& code, Graph& graph, State state, Lesson* lesson)
     : code(code), graph(graph), lesson(lesson), state_(std::move(state)) {
@@ -124,6 +63,10 @@ std::optional<Pause> Scope::translate() {
       return pause;
     } catch (const Error& error) {
       throw error.at(instruction.origin->str());
+    } catch (const std::out_of_range&) {
+      // From `Value::dim`, which spares translators a check of every rank.
+      throw malformed(bad_input("one of its inputs has too few axes"))
+          .at(instruction.origin->str());
     }
   }
   graph.origins = {};

@@ -75,7 +75,7 @@ Translators window_ops();
 std::vector<Translators> all_translators();
 // Null if there is none.
 const Translator* find_translator(std::string_view op);
-/// A custom op stands in only for one that graft lacks.
+/// A custom op stands in for one that graft lacks. Refuses one that has a built-in op's name.
 const Translator* find_translator(const NodeProto& node);
 
 }  // namespace graft::onnx
