@@ -127,7 +127,7 @@ struct SliceOp : Slice {
     Strided from = whole(x);
     for (size_t i = 0; i < steps.size(); ++i) {
       from.offset += starts[i].constant() * from.strides[i];
-      from.strides[i] *= steps[i];
+      from.strides[i] *= result.shape()[i] > 1 ? steps[i] : 1;  // One not taken may be huge.
     }
     copy_into(result, from);
   }
@@ -441,6 +441,9 @@ Size window_count(Symbols& symbols, const Size& size, const Size& kernel, int64_
   if (stride < 1 || dilation < 1 || symbols.less(kernel, 1))
     throw bad_input("the window {}, stride {} and dilation {} must all be positive", kernel, stride,
                     dilation);
+  // Even one that is never taken is multiplied into an address.
+  if (std::max(stride, dilation) > INT32_MAX)
+    throw bad_input("the stride {} and dilation {} must fit in 32 bits", stride, dilation);
   const Size reach = (kernel - 1) * dilation + 1;
   if (symbols.less(size, reach))
     throw bad_input("a window that spans {} does not fit in a padded size of {}", reach, size)

@@ -33,7 +33,7 @@ struct PoolOp : Pool {
     Shape amounts = after;
     for (size_t i = 0; i < kernel.size() && ceil != 0; ++i) {
       if (strides[i] < 1) continue;  // `window_count` refuses it.
-      const Size reach = Size(kernel[i] - 1) * dilations[i] + 1;
+      const Size reach = (Size(kernel[i]) - 1) * dilations[i] + 1;
       Size last = ceil_div(before[i] + image[i] + after[i] - reach, strides[i]) * strides[i];
       if (symbols.less_equal(before[i] + image[i], last)) last = last - strides[i];
       amounts[i] = symbols.max(last + reach - before[i] - image[i], 0);

@@ -90,7 +90,9 @@ Values unrolled(const Values& operands, const Recurrent& how, Variation variatio
   const bool keeps_all = known_scalar(operands[2]) == 1;
   State state{operands[3], operands[4]};
   Values outputs;
-  for (int64_t t = 0; t < graph.symbols().specialise(shape[1]); ++t) {
+  const int64_t steps = graph.symbols().specialise(shape[1]);
+  check::unrollable(steps, "steps");
+  for (int64_t t = 0; t < steps; ++t) {
     const State next = step(how, variation, at(inputs, t), operands[1], state);
     const auto unless_held = [&](Value fresh, Operand held) {
       return keeps_all ? fresh : select(at(keep, t), fresh, held);

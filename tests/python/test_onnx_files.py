@@ -183,6 +183,13 @@ def test_an_output_of_another_type_than_declared():
         run(model, X)
 
 
+def test_an_image_of_an_absurd_size():
+    model = model_of("y = Neg(x)", {"x": normal(1, 3, 2, 2)})
+    model.graph.input[0].type.tensor_type.shape.dim[2].dim_value = 2**62
+    with pytest.raises(graft.Error, match="too large for an image"):
+        graft.Session(model.SerializeToString(), device="ref", preprocess="format=nv12")
+
+
 def test_every_truncation_is_called_one():
     assert [
         n for n in range(1, len(CLASSIFIER)) if "truncated" not in refusal(CLASSIFIER[:n])

@@ -238,6 +238,20 @@ def test_new_sizes_reuse_a_program_only_where_they_may(body, weights, shapes, pr
         ("y = Conv(x, w, b)", {"w": normal(3, 4, 1, 1), "b": normal(1)}, "for each channel"),
         ("y = MaxPool<kernel_shape=[2]>(x)", {}, "'kernel_shape' must have 2 entries"),
         ('y = Einsum<equation="ij->i">(x)', {}, "'ij' does not name each axis"),
+        ("y = com.microsoft.Attention<num_heads=1>(w, w)", {"w": normal(2)}, "'y'.*too few axes"),
+        (
+            "y = com.microsoft.GatherBlockQuantized(w, i, s)",
+            {"w": np.zeros((2, 2), np.uint8), "i": 0, "s": normal(2)},
+            r"f32\[\] has too few axes",
+        ),
+        ("y = MaxPool<kernel_shape=[1, 1], strides=[4294967296, 1]>(x)", {}, "fit in 32 bits"),
+        ("y = Det(w)", {"w": np.zeros((0, 2**20, 2**20), np.float32)}, "columns to unroll"),
+        ("y = Unique<axis=0>(w)", {"w": np.zeros((0, 2**20), np.float32)}, "columns to unroll"),
+        (
+            "s = SplitToSequence(w) y = SequenceLength(s)",
+            {"w": np.zeros((2**40, 0), np.float32)},
+            "pieces: the limit",
+        ),
     ],
 )
 def test_a_bad_node_is_named(body, weights, said):

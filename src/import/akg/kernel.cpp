@@ -38,7 +38,7 @@ void read_parameters(std::vector<JsonValue>& inputs, Step& step) {
   const bool is_attribute = !parameters.empty() && step.attributes.contains(parameters[0]);
   const size_t usual = most == Signature::any ? inputs.size() - (is_attribute ? 0 : 1) : most;
   if (inputs.size() <= std::max(usual, least) || inputs.size() != usual + parameters.size()) return;
-  const auto first = inputs.begin() + static_cast<ptrdiff_t>(std::min(position, usual));
+  auto first = inputs.begin() + static_cast<ptrdiff_t>(std::min(position, usual));
   for (const std::string_view name : parameters) {
     const Desc desc = read_desc(*first, true);
     if (!desc.value)
@@ -47,7 +47,7 @@ void read_parameters(std::vector<JsonValue>& inputs, Step& step) {
           .at(first->place());
     step.attributes.insert_or_assign(
         std::string(name), desc.value->count() == 0 ? JsonValue::parse("[]") : first->at("value"));
-    inputs.erase(first);
+    first = inputs.erase(first);
   }
 }
 

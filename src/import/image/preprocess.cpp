@@ -55,6 +55,7 @@ struct Feed {
   void fit(int64_t& size, size_t side, std::string_view word) {
     const int64_t wanted = target.shape[(has_channels_first ? 3 : 2) - side].size;
     const int64_t padding = recipe.padding[side] + recipe.padding[side + 2];
+    if (wanted > INT32_MAX) throw bad_input("its {} of {} is too large for an image", word, wanted);
     if (wanted >= 0 && padding >= wanted)
       throw bad_input("its {} of {} leaves no room within the padding", word, wanted);
     if (size == 0 && !recipe.crop && wanted >= 0) size = wanted - padding;

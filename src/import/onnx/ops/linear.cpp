@@ -58,7 +58,9 @@ Value determinant(Call& c, Value x) {
   if (!c.symbols().equal(x.dim(-1), x.dim(-2)))
     throw bad_input("it needs square matrices, not {}", x.type());
   Value result = broadcast(scalar_like(x, 1), joined(dims(x, 0, x.rank() - 2), {1, 1}));
-  for (int64_t rest = c.symbols().specialise(x.dim(-1)) - 1; rest >= 0; --rest) {
+  const int64_t columns = c.symbols().specialise(x.dim(-1));
+  check::unrollable(columns, "columns");
+  for (int64_t rest = columns - 1; rest >= 0; --rest) {
     const Value best = position_of(op::reduce_max, abs(slice(x, -1, 0, 1)), -2, false);
     const Value row = gather(x, best, -2);
     const Value pivot = slice(row, -1, 0, 1);

@@ -11,6 +11,8 @@ namespace {
 
 /// More pieces than this are not worth a node each.
 constexpr int64_t most_pieces = 256;
+/// Memory sets no limit to the pieces of an empty tensor.
+constexpr int64_t longest_split = 1 << 24;
 
 /// An index that may count from the end. Inserting has one more place than there are elements.
 ptrdiff_t place(int64_t position, size_t length, bool inserts = false) {
@@ -48,6 +50,8 @@ Shape piece_lengths(Symbols& symbols, const Size& total, const Shape& split, boo
   }
   if (symbols.less(split[0], 1)) throw bad_input("a piece cannot have the size {}", split[0]);
   const int64_t count = symbols.specialise(ceil_div(total, split[0]));
+  if (count > longest_split)
+    throw bad_input("it would give {} pieces: the limit is {}", count, longest_split);
   Shape lengths(static_cast<size_t>(count), split[0]);
   if (count > 0) lengths.back() = total - split[0] * (count - 1);
   return lengths;

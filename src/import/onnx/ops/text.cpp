@@ -30,6 +30,7 @@ Value count_grams(Call& c) {
   starts.push_back(pool.dim(0).constant());
   const int64_t shortest = c.integer("min_gram_length"), longest = c.integer("max_gram_length");
   const int64_t skips = c.integer("max_skip_count");
+  check::unrollable(std::min(skips, c.symbols().hint(tokens.dim(1))), "skips");
 
   Values counts;
   for (int64_t n = 1; n < std::ssize(starts); ++n) {
