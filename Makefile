@@ -6,6 +6,9 @@
 #   make test-all  also the slow ones, the sanitizers and many more random graphs
 #   make test-asan  the C++ tests under the address and undefined-behaviour sanitizers
 #   make test-tsan  the concurrent ones under the thread sanitizer
+#   make test-fresh  `make run` and `make test` in a minimal Debian; needs root
+#   make fuzz      fuzz each reader of files for ten minutes, in a build with Clang
+#   make soak      run on changing sizes for an hour, and check that memory stays flat
 #   make test-hub  check published models against ONNX Runtime; downloads and exports 5 GB
 #   make test-paddle  check models that Paddle 2 and 3 save against Paddle itself
 #   make fashion   train a CNN on Fashion-MNIST
@@ -43,7 +46,8 @@ PADDLES = .venv-paddle2/has-paddle2 .venv-paddle3/has-paddle3
 FORMATTED = $$(grep -rL '[$$]' --include='*.c' src devices bench examples tests; \
                find include src devices python bench examples tests -name '*.cpp' -o -name '*.h')
 
-.PHONY: run build wheel test test-all test-asan test-tsan test-hub test-paddle fashion bench bench-torch bench-train bench-ranks \
+.PHONY: run build wheel test test-all test-asan test-tsan test-fresh fuzz soak test-hub test-paddle fashion \
+        bench bench-torch bench-train bench-ranks \
         bench-generate bench-opencl bench-deploy bench-paddle lint format configure packages test-packages lint-packages
 .NOTPARALLEL:
 
@@ -62,6 +66,7 @@ wheel: packages .venv/has-wheel
 	$(BIN)/pip wheel --quiet --no-deps . --wheel-dir build/wheel/bare
 	PATH="$$PWD/$(BIN):$$PATH" auditwheel repair --exclude libOpenCL.so.1 build/wheel/bare/*.whl \
 	  --wheel-dir build/wheel
+	$(BIN)/python scripts/add_licences.py build/wheel/*.whl
 
 test: .venv-export/has-torch-test build test-packages
 	cmake --build build
@@ -70,7 +75,7 @@ test: .venv-export/has-torch-test build test-packages
 	.venv-export/bin/pytest tests/torch $(SPREAD)
 
 test-all: test test-asan test-tsan $(EXPORTED) $(PADDLES)
-	@scripts/install-packages dataset-fashion-mnist
+	@scripts/install-packages dataset-fashion-mnist valgrind
 	GRAFT_TEST_SEEDS=2000 $(CTEST) build
 	GRAFT_TEST_MODELS=$(MODELS) $(BIN)/pytest -m slow
 	.venv-export/bin/pytest tests/torch -m slow
@@ -84,6 +89,22 @@ test-tsan: packages
 	$(CONFIGURE) -B build-threads -DGRAFT_SANITIZE=thread -DCMAKE_BUILD_TYPE=None
 	cmake --build build-threads --target graft_tests
 	$(CTEST) build-threads
+
+test-fresh:
+	@scripts/install-packages debootstrap
+	rm -rf build-debian
+	scripts/in-fresh-debian build-debian make run
+	scripts/in-fresh-debian build-debian make test
+
+fuzz: build test-packages
+	@scripts/install-packages libclang-rt-dev
+	CC=clang CXX=clang++ $(CONFIGURE) -B build-fuzz -DCMAKE_BUILD_TYPE=None \
+	  -DGRAFT_SANITIZE=fuzzer-no-link,address,undefined
+	cmake --build build-fuzz --target graft_fuzz
+	$(BIN)/python tests/python/fuzz.py $(ARGS)
+
+soak: build .venv/has-test
+	$(BIN)/python tests/python/soak.py $(ARGS)
 
 test-hub: build .venv/has-test build/hub/exported
 	@$(BIN)/python bench/hub.py $(ARGS)

@@ -27,6 +27,10 @@ if(GRAFT_SANITIZE)
   # Unoptimised, a file's time goes into parsing these. Other builds leave that to ccache.
   target_precompile_headers(graft_engine PRIVATE <algorithm> <cmath> <functional> <map> <set>
                             ir/graph.h base/error.h)
+  # Most of the tests' and the fuzzers' time is spent here.
+  file(GLOB busy_sources base/*.cpp ir/*.cpp ops/*.cpp)
+  set_source_files_properties(${busy_sources} PROPERTIES COMPILE_OPTIONS -O1
+                              SKIP_PRECOMPILE_HEADERS ON)
 endif()
 
 add_library(graft SHARED)

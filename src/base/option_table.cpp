@@ -50,7 +50,7 @@ const std::vector<OptionSpec>& option_table() {
       {"provider", choice, "auto", {"auto", "generated", "library", "graph"},
        "The kind of provider to try first. `auto` takes the cheapest for each op.", compiling},
       {"provider_ops", list, "", {},
-       "Exceptions, by op type or node: `Conv=library,Add=generated`. Names without a kind "
+       "Exceptions, by op type or node: `Conv=library,Add=generated`. A node beats its type. Names without a kind "
        "are the only ones that `provider` applies to.", compiling},
       {"host_ops", list, "", {},
        "Op types and nodes to run on the CPU, whatever the device: `Softmax,/head/Gemm`.", compiling},

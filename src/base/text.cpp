@@ -92,6 +92,10 @@ std::vector<std::string> split_list(const std::string& list, char separator) {
   return items;
 }
 
+std::string counted(int64_t count, std::string_view noun) {
+  return sformat("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
 std::string csv_cell(const std::string& text) {
   const bool is_formula = text.find_first_of("=+-@") == 0;
   if (!is_formula && text.find_first_of(",\"\r\n") == std::string::npos) return text;

@@ -1,6 +1,7 @@
 // Text files, however an editor or a shell has saved them.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,6 +19,8 @@ std::string trimmed(std::string_view text);
 std::string lower_case(std::string text);
 /// The parts, trimmed, without those that are empty.
 std::vector<std::string> split_list(const std::string& list, char separator = ',');
+/// "1 kernel", or "2 kernels".
+std::string counted(int64_t count, std::string_view noun);
 /// Quoted if it needs to be, and so that no spreadsheet takes it for a formula.
 std::string csv_cell(const std::string& text);
 /// Only letters, digits, dots, dashes and underscores, and not too many, for a file's name.

@@ -69,6 +69,11 @@ std::string conditions_of(const Runner& runner) {
   return "sizes where\n    " + join(cases, ",\n    or ");
 }
 
+bool depends_on_data(const Runner& runner) {
+  return std::ranges::any_of(runner.stages(),
+                             [](const auto& each) { return each->stage.exit.has_value(); });
+}
+
 class Compile final : public Command {
  public:
   std::vector<Flag> flags() override {
@@ -88,7 +93,8 @@ class Compile final : public Command {
     if (!target_.empty()) aim_at(target_, settings);
     Runner runner(open_model(ModelFile::open(given_.model), settings),
                   std::make_shared<Workshop>(settings), SIZE_MAX);
-    const std::string sizes = profiles_.empty() ? cover_symbols(runner) : cover_profiles(runner);
+    std::string sizes = profiles_.empty() ? cover_symbols(runner) : cover_profiles(runner);
+    if (depends_on_data(runner)) sizes += ", with data that takes the same turns as the examples";
     stored::save(runner, sizes, output_);
     std::error_code error;
     const auto bytes = std::filesystem::file_size(output_, error);
@@ -107,8 +113,7 @@ class Compile final : public Command {
     } catch (const Error& error) {
       throw error.at(given_.model);
     }
-    if (std::ranges::any_of(runner.stages(),
-                            [](const auto& each) { return each->stage.exit.has_value(); }))
+    if (depends_on_data(runner))
       throw bad_input("its sizes or branches depend on data, so compiling it takes a run")
           .remedy("compile on the device, without --target")
           .at(given_.model);

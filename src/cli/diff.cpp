@@ -2,10 +2,12 @@
 #include "inspect/diff.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
 #include "base/shell.h"
+#include "base/text.h"
 #include "cli/command.h"
 #include "cli/dataset.h"
 #include "cli/inputs.h"
@@ -26,12 +28,15 @@ void write_reproducer(const std::optional<Reproducer>& reproducer, const std::st
   NamedArrays arrays;
   for (const auto& [name, tensor] : reproducer->inputs) arrays.emplace_back(name, Array{tensor});
   make_folder(folder);
-  write_file(folder + "/model.onnx", reproducer->onnx);
+  // The model comes last, so that it is never found beside another's inputs.
+  std::error_code absent;
+  std::filesystem::remove(folder + "/model.onnx", absent);
   if (!arrays.empty()) write_file(folder + "/inputs.npz", npz_bytes(arrays));
   write_file(folder + "/options.json",
              nlohmann::json(reproducer->options)
                      .dump(2, ' ', false, nlohmann::json::error_handler_t::replace) +
                  "\n");
+  write_file(folder + "/model.onnx", reproducer->onnx);
   print(sformat("To reproduce it: graft diff {}{} --config {} --against {}\n",
                 shell_word(folder + "/model.onnx"),
                 arrays.empty() ? "" : " -i " + shell_word(folder + "/inputs.npz"),
@@ -41,11 +46,11 @@ void write_reproducer(const std::optional<Reproducer>& reproducer, const std::st
 void print_checks(const Workshop& workshop) {
   const Inspector& inspector = *workshop.inspector;
   const int64_t collectives = inspector.collectives_checked;
-  print(
-      sformat("'{}' agrees with '{}'. Checked by themselves: {} kernels, {}{} kinds of rewrite.\n",
-              workshop.device().name(), inspector.oracle().name(), inspector.kernels_checked.load(),
-              collectives > 0 ? sformat("{} collectives, ", collectives) : "",
-              inspector.rewrites_checked()));
+  print(sformat("'{}' agrees with '{}'. Checked by themselves: {}, {}{} of rewrite.\n",
+                workshop.device().name(), inspector.oracle().name(),
+                counted(inspector.kernels_checked, "kernel"),
+                collectives > 0 ? counted(collectives, "collective") + ", " : "",
+                counted(static_cast<int64_t>(inspector.rewrites_checked()), "kind")));
 }
 
 class DiffCommand final : public Command {

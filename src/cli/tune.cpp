@@ -2,6 +2,7 @@
 #include "inspect/tune.h"
 
 #include "base/error.h"
+#include "base/text.h"
 #include "cli/command.h"
 #include "cli/inputs.h"
 #include "cli/print.h"
@@ -31,8 +32,9 @@ class Tune final : public Command {
                   found.is_complete ? "" : "; a larger --budget would try more")},
          {"kept", found.tuning == Tuning()
                       ? "nothing: none was faster beyond doubt"
-                      : sformat("other tiles for {} kinds of kernel, other providers for {} nodes",
-                                variants.size(), providers.size())},
+                      : sformat("other tiles for {} of kernel, other providers for {}",
+                                counted(std::ssize(variants), "kind"),
+                                counted(std::ssize(providers), "node"))},
          {"latency", sformat("{:.4g} ms before, {:.4g} ms now", found.before_ms, found.after_ms)}});
   }
 

@@ -14,8 +14,9 @@ struct Type {
   Layout layout;
 
   int rank() const { return static_cast<int>(shape.size()); }
-  /// A negative axis counts from the end.
-  const Size& dim(int64_t axis) const { return shape.at(axis < 0 ? axis + rank() : axis); }
+  /// A negative axis counts from the end. It refuses one that is missing, so that a translator need
+  /// not check every rank.
+  const Size& dim(int64_t axis) const;
   Size count() const { return product(shape); }
   Shape stored_shape() const { return layout.stored_shape(shape); }
   Size bytes() const { return ceil_div(product(stored_shape()) * bits(dtype), 8); }

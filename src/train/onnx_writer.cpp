@@ -114,6 +114,18 @@ Tensor uniform(DType dtype, const Ints& shape, int64_t fan_in, uint64_t seed) {
   return tensor_of(dtype, shape, numbers);
 }
 
+/// Of the files `MODEL.DIGEST.data`, all but `needed`.
+void remove_older_weights(const std::filesystem::path& model, const std::filesystem::path& needed) {
+  namespace fs = std::filesystem;
+  std::error_code ignored;
+  for (const auto& entry : fs::directory_iterator(fs::absolute(model).parent_path(), ignored))
+    if (const fs::path& file = entry.path();
+        file.extension() == ".data" && file.stem().stem() == model.filename() &&
+        file.stem().extension().string().size() == 1 + digest("").size() &&
+        file.filename() != needed.filename())
+      fs::remove(file, ignored);
+}
+
 }  // namespace
 
 void rewrite_onnx(const std::string& path, std::string_view file, const onnx::GraphProto& graph,
@@ -139,7 +151,11 @@ void rewrite_onnx(const std::string& path, std::string_view file, const onnx::Gr
   const auto goes_beside = [&](const Tensor& x) {
     return total > most_onnx_weight_bytes && x.count() > small_count;
   };
-  const std::string beside = path + ".data";
+  // Other weights get another name, so that the old model stays whole until it is replaced.
+  std::string hashes;
+  for (const Tensor& tensor : tensors)
+    if (goes_beside(tensor)) hashes += digest(bytes_of(tensor));
+  const std::string beside = sformat("{}.{}.data", path, digest(hashes));
   std::vector<std::string> openings;
   size_t length = nodes.size(), offset = 0;
   for (const Tensor& tensor : tensors) {
@@ -167,6 +183,7 @@ void rewrite_onnx(const std::string& path, std::string_view file, const onnx::Gr
       if (!goes_beside(tensors[i])) sink(bytes_of(tensors[i]));
     }
   });
+  remove_older_weights(path, beside);
 }
 
 std::string head_model(const std::string& name, const Type& type, int64_t outputs, uint64_t seed) {

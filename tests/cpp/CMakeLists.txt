@@ -7,7 +7,9 @@ if(GRAFT_SANITIZE STREQUAL thread)
   set(test_sources support.cpp simnpu.cpp schedule_test.cpp)
 endif()
 add_executable(graft_tests ${test_sources})
-target_link_libraries(graft_tests PRIVATE graft_engine GTest::gtest_main)
+target_link_libraries(graft_tests PRIVATE graft_engine graft_readers GTest::gtest_main)
+set_property(SOURCE fuzzed_test.cpp PROPERTY COMPILE_DEFINITIONS
+             FUZZED="${PROJECT_SOURCE_DIR}/tests/data/fuzzed")
 # The tests' own code does little work, and builds in half the time.
 target_compile_options(graft_tests PRIVATE -O0)
 set_property(SOURCE vocabulary_test.cpp PROPERTY COMPILE_DEFINITIONS DOCS="${PROJECT_SOURCE_DIR}/docs")

@@ -67,7 +67,6 @@ def standard(ops, cases, results):
 
 
 def rendered(cases, results):
-    """The page, with each part between `<!-- NAME -->` and `<!-- end -->` written anew."""
     ours = set(translated_ops())
     schemas = {schema.name for schema in onnx.defs.get_all_schemas() if not schema.domain}
     parts = {
@@ -79,9 +78,14 @@ def rendered(cases, results):
         ),
         "standard": standard([*sorted(ours & schemas), FLEX], cases, results),
     }
+    return filled(PAGE, parts)
+
+
+def filled(page, parts):
+    """The page, with each part between `<!-- NAME -->` and `<!-- end -->` written anew."""
     return re.sub(
         r"(<!-- (\w+) -->\n).*?(<!-- end -->)",
         lambda found: f"{found[1]}{parts[found[2]]}\n{found[3]}",
-        PAGE.read_text(),
+        page.read_text(),
         flags=re.S,
     )

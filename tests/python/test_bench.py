@@ -1,6 +1,7 @@
 """The benchmark counts work rightly, notices wrong outputs, and reports every figure."""
 
 import json
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -15,7 +16,7 @@ import scaling
 from accuracy import AsQuantised, Exact, Rounded
 from cases import STAMP, Case, find_cases, in_bf16, standard_cases
 from engines import OPENERS, relative_error
-from helpers import EXPORTED, ROOT, normal, onnx_bytes
+from helpers import EXPORTED, GRAFT, ROOT, normal, onnx_bytes
 from job import Job, Startup
 from measure import Settings, measure
 from plot import svg
@@ -279,10 +280,23 @@ def test_the_long_graphs_give_the_right_answers(tmp_path, kind):
 
 
 @pytest.mark.slow
-def test_compiling_scales_linearly():
-    subprocess.check_call(
-        [sys.executable, ROOT / "bench" / "scaling.py", "--nodes", "5000", "50000"]
-    )
+@pytest.mark.skipif(not shutil.which("valgrind"), reason="valgrind is not installed")
+@pytest.mark.parametrize("kind", scaling.GRAPHS)
+def test_compiling_scales_linearly(cli, tmp_path, kind):
+    """In instructions: the time for each node also doubles once a graph outgrows the caches."""
+    command = ["bench", "m.onnx", "--json", "--runs=1", "--threads=1", "--set=cpu.isa=portable"]
+    counter = ["valgrind", "--tool=cachegrind", "--cache-sim=no", "--cachegrind-out-file=counts"]
+
+    def for_each_node(nodes):
+        scaling.write_model(kind, nodes, tmp_path / "m.onnx")
+        memory = json.loads(cli(*command).stdout)["peak_memory_bytes"]
+        subprocess.run([*counter, GRAFT, *command], cwd=tmp_path, check=True, capture_output=True)
+        instructions = int((tmp_path / "counts").read_text().rpartition("summary:")[2])
+        return np.array([instructions, memory]) / nodes
+
+    growth = for_each_node(50000) / for_each_node(5000)
+    print(growth)
+    assert max(growth) <= scaling.MOST_GROWTH
 
 
 def test_the_providers_are_compared(classifier, tmp_path):

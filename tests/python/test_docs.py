@@ -16,6 +16,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import option_page
 from helpers import ROOT, normal
 from language_models import write_llama, write_tokenizer
 
@@ -93,7 +94,8 @@ def test_c(page, run, tmp_path):
     run("cc", "-fsyntax-only", "-Werror", f"-I{ROOT}/include/graft", *headers, "block.c")
 
 
-def test_every_option_is_documented(cli):
-    text = "".join(page.read_text() for page in PAGES)
-    names = [option["name"] for option in json.loads(cli("options", "--json").stdout)]
-    assert [name for name in names if f"`{name}`" not in text] == []
+def test_the_page_of_options_is_current(cli):
+    page = option_page.rendered(json.loads(cli("options", "--json").stdout))
+    if os.environ.get("GRAFT_TEST_UPDATE"):
+        option_page.PAGE.write_text(page)
+    assert option_page.PAGE.read_text() == page, "run this test again with GRAFT_TEST_UPDATE=1"

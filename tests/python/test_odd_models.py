@@ -117,3 +117,25 @@ def test_a_model_of_over_four_gigabytes(tmp_path):
     expected = np.zeros((len(picks), rows), np.float32)
     expected[:, picks] = data[0, picks] @ data[1, picks].T
     assert_close(y, expected)
+
+
+@pytest.mark.slow
+def test_a_large_export_never_overwrites_the_weights_of_the_last(tmp_path):
+    rows, width = 2**19, 1024
+    picks = np.array([0, rows - 1])
+    data = np.memmap(tmp_path / "weights", np.float32, "w+", shape=(rows, width))
+    model = model_of("e = Gather(table, i) y = MatMul(e, w)", {"i": picks}, w=normal(width, 2))
+    table = model.graph.initializer.add(name="table", data_type=TensorProto.FLOAT)
+    table.dims[:], table.data_location = (rows, width), TensorProto.EXTERNAL
+    table.external_data.add(key="location", value="weights")
+    onnx.save(model, tmp_path / "model.onnx")
+    names = set()
+    for seed in range(2):
+        data[picks] = normal(2, width, seed=seed)
+        data.flush()
+        graft.Trainer(tmp_path / "model.onnx", loss="mse", train=["w"]).export(tmp_path / "a.onnx")
+        (beside,) = tmp_path.glob("a.onnx.*")
+        names.add(beside)
+        (y,) = graft.Session(tmp_path / "a.onnx").run(None, {"i": picks})
+        assert_close(y, data[picks] @ normal(width, 2))
+    assert len(names) == 2

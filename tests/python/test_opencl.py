@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 
@@ -14,6 +15,7 @@ from cases import ZOO
 from gpus import check_small_model, check_zoo_model, conformance, tokens_from
 from helpers import CLASSIFIER, GRAFT, ROOT, assert_close, classify, normal
 from language_models import write_llama
+from op_page import engine_ops
 from small_zoo import SMALL_ZOO, cnn
 
 
@@ -91,8 +93,13 @@ def test_oclgrind_sees_a_missing_barrier():
 @pytest.mark.slow
 def test_all_of_conform():
     cases = conformance("opencl")
-    refused = {name for name in cases["unsupported"] if name.startswith("generated/")}
-    assert len(cases["passed"]) > 10 * len(refused)
+    passed, refused = (
+        {re.split("[/.]", name)[1] for name in cases[result] if name.startswith("generated/")}
+        for result in ("passed", "unsupported")
+    )
+    # A composite that is refused runs as its parts.
+    assert refused - set(engine_ops()["composite"]) == {"suppress"}
+    assert {"matmul", "conv", "attention", "paged_attention", "sort"} < passed
 
 
 @pytest.mark.slow
@@ -109,21 +116,33 @@ def test_benchmark_model(name):
 
 
 @pytest.mark.slow
-def test_it_trains_like_the_cpu():
+def test_it_trains_like_the_cpu(tmp_path):
+    """Training magnifies rounding: two free runs on the cpu, with and without Winograd, drift 7%
+    apart. So the cpu repeats each step from the weights that OpenCL began it with."""
     if not fashion.DATA.exists():
         pytest.skip("the package dataset-fashion-mnist is not installed")
     images, labels = fashion.read("t10k")
+    how = {"optimizer": graft.optim.SGD(0.02), "fallback": "error"}
+    ours, cpu = (
+        graft.Trainer(fashion.cnn, fashion.untrained(), device=device, **how)
+        for device in ("opencl", "cpu")
+    )
 
-    def losses(device, **options):
-        how = {"optimizer": graft.optim.SGD(0.02), "device": device, "fallback": "error"}
-        trainer = graft.Trainer(fashion.cnn, fashion.untrained(), **how, **options)
-        batches = [slice(32 * step, 32 * step + 32) for step in range(100)]
-        return [trainer.step({"image": images[b]}, labels[b].astype(np.int64)) for b in batches]
+    def weights(trainer):
+        return np.concatenate([w.ravel() for _, w in sorted(trainer.parameters().items())])
 
-    # Winograd rounds otherwise, and training magnifies that to 7% between two runs on the cpu.
-    expected = losses("cpu", switches="winograd=off")
-    assert np.mean(expected[-10:]) < expected[0] / 2
-    np.testing.assert_allclose(losses("opencl"), expected, rtol=2e-2)
+    losses = []
+    for first in range(0, 3200, 32):
+        batch = {"image": images[first : first + 32]}, labels[first : first + 32].astype(np.int64)
+        ours.save(tmp_path)
+        cpu.load(tmp_path)
+        before = weights(cpu)
+        losses.append(ours.step(*batch))
+        assert losses[-1] == pytest.approx(cpu.step(*batch), rel=1e-5)
+        # A ReLU whose operand rounds to the other side of 0 changes a small part of an update.
+        after = weights(cpu)
+        assert np.linalg.norm(weights(ours) - after) < 1e-2 * np.linalg.norm(after - before)
+    assert np.mean(losses[-10:]) < losses[0] / 2
 
 
 @pytest.mark.slow

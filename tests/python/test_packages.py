@@ -1,6 +1,7 @@
-"""The wheel, and plugins as wheels, in an environment outside the checkout."""
+"""The wheel, the git URL, and plugins as wheels, in an environment outside the checkout."""
 
 import re
+import shutil
 import subprocess
 import sys
 
@@ -23,16 +24,19 @@ def test_a_build_names_the_packages_that_it_lacks(tmp_path):
     assert "sudo apt-get install libfmt-dev libcli11-dev\n" in result.stderr
 
 
-@pytest.fixture(scope="module")
-def scripts(tmp_path_factory):
-    subprocess.check_call(["make", "wheel"], cwd=ROOT)
+@pytest.fixture(scope="module", params=["wheel", "git"])
+def scripts(request, tmp_path_factory):
+    """Of a new environment. The git URL gives the last commit."""
+    url = f"git+{ROOT.as_uri()}"
+    if request.param == "wheel":
+        subprocess.check_call(["make", "wheel"], cwd=ROOT)
+        url = next((ROOT / "build/wheel").glob("*.whl")).as_uri()
     folder = tmp_path_factory.mktemp("venv")
     subprocess.check_call([sys.executable, "-m", "venv", folder])
-    wheels = (ROOT / "build/wheel").glob("*.whl")
-    subprocess.check_call(
-        [folder / "bin/pip", "install", "--quiet", *wheels, "onnx", "onnxruntime"]
-    )
-    return folder / "bin"
+    wanted = [f"tensorgraft[torch] @ {url}", "onnx", "onnxruntime"]
+    subprocess.check_call([folder / "bin/pip", "install", "--quiet", "--no-compile", *wanted])
+    yield folder / "bin"
+    shutil.rmtree(folder)
 
 
 def assert_classifies(scripts, folder, code):
@@ -43,7 +47,7 @@ def assert_classifies(scripts, folder, code):
 @pytest.mark.slow
 @pytest.mark.parametrize("first", ["graft, onnx, onnxruntime", "onnxruntime, onnx, graft"])
 @pytest.mark.parametrize("provider", ["generated", "library"])
-def test_the_wheel_runs_a_model(scripts, classifier, first, provider):
+def test_it_runs_a_model(scripts, classifier, first, provider):
     code = f"""import importlib.metadata, {first}
 assert importlib.metadata.version("tensorgraft") == graft.__version__
 {RUN.format(f"provider='{provider}'")}"""
@@ -52,8 +56,32 @@ assert importlib.metadata.version("tensorgraft") == graft.__version__
 
 
 @pytest.mark.slow
+def test_it_runs_minilm(scripts, minilm, tmp_path):
+    code = """import sys, graft, numpy, onnxruntime
+ids = numpy.array([[101, 7592, 2088, 102]])
+feed = dict(input_ids=ids, attention_mask=ids * 0 + 1, token_type_ids=ids * 0)
+sessions = graft.Session(sys.argv[1]), onnxruntime.InferenceSession(sys.argv[1])
+numpy.save("both.npy", [session.run(None, feed)[0] for session in sessions])"""
+    subprocess.check_call([scripts / "python", "-c", code, minilm], cwd=tmp_path)
+    assert_close(*np.load(tmp_path / "both.npy"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("first", ["torch", "graft, torch", "torch, graft"])
+def test_it_is_a_backend_of_torch_compile(scripts, tmp_path, first):
+    code = f"""import {first}
+model, x = torch.nn.Sequential(torch.nn.Linear(4, 8), torch.nn.GELU()), torch.randn(2, 4)
+fast = torch.compile(model, backend="graft", fullgraph=True, options=dict(fallback="error"))
+torch.testing.assert_close(fast(x), model(x))"""
+    subprocess.check_call([scripts / "python", "-c", code], cwd=tmp_path)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("scripts", ["wheel"], indirect=True)
 def test_the_wheel_carries_its_libraries(scripts):
     (package,) = scripts.parent.glob("lib/*/site-packages/graft")
+    (licences,) = package.parent.glob("tensorgraft-*/licenses/bundled")
+    assert {"nanobind", "libcli11-dev", "Apache-2.0"} < {file.name for file in licences.iterdir()}
     listing = subprocess.check_output(
         ["ldd", package / "bin/graft", *package.rglob("*.so")], text=True
     )
@@ -66,7 +94,7 @@ def test_the_wheel_carries_its_libraries(scripts):
 
 
 @pytest.mark.slow
-def test_cmake_finds_the_package_in_the_wheel(scripts, classifier, tmp_path):
+def test_cmake_finds_the_package(scripts, classifier, tmp_path):
     (package,) = scripts.parent.glob("lib/*/site-packages/graft")
     source, build = ROOT / "examples/cpp", tmp_path / "build"
     subprocess.check_call(["cmake", "-S", source, "-B", build, f"-DCMAKE_PREFIX_PATH={package}"])

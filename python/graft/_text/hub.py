@@ -1,10 +1,11 @@
 """Models from the Hugging Face hub, through its cache."""
 
 import json
+import logging
 import os
 from pathlib import Path
 
-from huggingface_hub import hf_hub_download
+from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url
 from huggingface_hub.errors import (
     EntryNotFoundError,
     GatedRepoError,
@@ -35,9 +36,12 @@ def download(name: str, if_misspelt: str = "check the name") -> Path:
     """File by file: a repository has weights in many formats, and a mirror may not list it."""
     if not os.isatty(2):
         disable_progress_bars()
+    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)  # It warns of every retry.
     try:
         folder = Path(hf_hub_download(name, "config.json")).parent
         is_cached = any(folder.glob("*.safetensors"))
+        if is_cached and not _answers(name):
+            return folder
 
         def fetch(file: str) -> bool:
             try:
@@ -57,6 +61,15 @@ def download(name: str, if_misspelt: str = "check the name") -> Path:
         return folder
     except Exception as problem:  # The hub's client lets through whatever its transport raises.
         raise _explained(problem, name, if_misspelt) from None
+
+
+def _answers(name: str) -> bool:
+    """Asks once. A download would be retried for half a minute, and so would the next."""
+    try:
+        get_hf_file_metadata(hf_hub_url(name, "config.json"))
+    except Exception:  # Whatever its transport raises.
+        return False
+    return True
 
 
 def _status(problem: BaseException | None) -> int | None:

@@ -1,7 +1,6 @@
 // The translation driver.
 #include "import/onnx/translate.h"
 
-#include <stdexcept>
 #include <utility>
 
 #include "import/onnx/call.h"
@@ -63,10 +62,6 @@ std::optional<Pause> Scope::translate() {
       return pause;
     } catch (const Error& error) {
       throw error.at(instruction.origin->str());
-    } catch (const std::out_of_range&) {
-      // From `Value::dim`, which spares translators a check of every rank.
-      throw malformed(bad_input("one of its inputs has too few axes"))
-          .at(instruction.origin->str());
     }
   }
   graph.origins = {};
