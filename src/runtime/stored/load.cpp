@@ -1,5 +1,5 @@
-// The file holds native code, and so is trusted once its checksum is right. Numbers that name a
-// place in it are checked all the same.
+// The file holds native code, and so is trusted to run once its checksum is right. What loading
+// depends on is checked all the same.
 #include <algorithm>
 #include <bit>
 #include <cstring>
@@ -14,6 +14,7 @@ namespace graft::stored {
 namespace {
 
 constexpr int deepest = 256;
+constexpr int64_t most_status_bytes = 64 << 20;
 
 class CompiledModel final : public Model {
  public:
@@ -51,6 +52,18 @@ const T& item(const std::vector<T>& items, int64_t position) {
   return items[position];
 }
 
+bool has_its_attributes(const Node& node) {
+  return std::ranges::equal(
+      node.attrs, node.op->attributes,
+      [](const Attr& attr, const auto& wanted) { return attr.index() == wanted.second.index(); });
+}
+
+bool is_sound_weight(const Slot& slot) {
+  if (!slot.bytes.is_constant()) return false;
+  if (!slot.value) return slot.space == Space::host && slot.bytes.constant() <= most_status_bytes;
+  return constant_of(slot.value) != nullptr && slot.bytes == slot.value.type().bytes();
+}
+
 class Reader {
  public:
   explicit Reader(const Container& container) : container_(container), rest_(container.table()) {
@@ -64,6 +77,7 @@ class Reader {
     for (const Maker& maker : contents.makers) providers_.push_back(find(maker, runner.workshop()));
     for (size_t left = count(); left > 0; --left) {
       Ints hints = next<Ints>();
+      symbol_count_ = std::ssize(hints);
       const auto guards = next<std::vector<Guard>>();
       const auto symbols =
           std::make_shared<Symbols>(std::move(hints), std::set(guards.begin(), guards.end()));
@@ -151,7 +165,9 @@ class Reader {
     --depth_;
   }
   Size next_atom() {
-    if (const int symbol = next<int>(); symbol >= 0) return Size::symbol(symbol);
+    const int symbol = next<int>();
+    if (symbol >= symbol_count_) throw damaged();
+    if (symbol >= 0) return Size::symbol(symbol);
     Size dividend, divisor;
     nested([&] { (*this)(dividend, divisor); });
     return floor_div(dividend, divisor);
@@ -168,6 +184,10 @@ class Reader {
     Ints order = next<Ints>();
     auto blocks = next<std::vector<Layout::Block>>();
     if (!order.empty()) layout = Layout(std::move(order), std::move(blocks));
+  }
+  void get(Type& type) {
+    fields(*this, type);
+    if (std::ssize(type.layout.order(type.rank())) != type.rank()) throw damaged();
   }
   void get(Tensor& tensor) {
     const auto dtype = next<DType>();
@@ -192,6 +212,7 @@ class Reader {
     values_.clear();
     for (size_t left = count(); left > 0; --left) {
       const auto type = next<Type>();
+      if (!std::ranges::all_of(type.shape, &Size::is_constant)) throw damaged();
       const Tensor packed =
           container_.tensor(next<Blob>(), type.dtype, evaluate(type.stored_shape()));
       values_.emplace_back(graph.add(leaf::constant, {}, {packed}, {type}));
@@ -201,7 +222,7 @@ class Reader {
       std::string reason;
       (*this)(node.operands, node.attrs, node.types, graph.origins, reason);
       if (node.op == nullptr || node.types.empty() ||
-          std::ranges::count(node.operands, Value()) > 0)
+          std::ranges::count(node.operands, Value()) > 0 || !has_its_attributes(node))
         throw damaged();
       const Node& added = graph.add(*node.op, std::move(node.operands), std::move(node.attrs),
                                     std::move(node.types));
@@ -224,15 +245,22 @@ class Reader {
       image ? void(step.kernel = restore(step, *image)) : unprepared.push_back(&step);
       // Any number of threads may run it, but each needs its own scratch memory.
       if (const simd::Target* target = step.provider->target();
-          target && step.scratch != Step::none)
-        program->slots.at(step.scratch).bytes = step.recipe.scratch_bytes * target->workers;
+          target && step.scratch != Step::none) {
+        if (std::cmp_less(step.scratch, 0) ||
+            std::cmp_greater_equal(step.scratch, program->slots.size()))
+          throw damaged();
+        program->slots[step.scratch].bytes = step.recipe.scratch_bytes * target->workers;
+      }
     }
     parallel_for(unprepared.size(), workshop.settings().threads, [&](size_t i) {
       Step& step = *unprepared[i];
       step.kernel = step.provider->prepare(step.region, step.recipe, workshop.cache());
     });
-    for (Slot& slot : program->slots)
-      if (slot.kind == Slot::Kind::weight && slot.space == Space::host) slot.weight = on_host(slot);
+    for (Slot& slot : program->slots) {
+      if (slot.kind != Slot::Kind::weight) continue;
+      if (!is_sound_weight(slot)) throw damaged();
+      if (slot.space == Space::host) slot.weight = on_host(slot);
+    }
     workshop.supply_weights(*program);
     return program;
   }
@@ -274,6 +302,7 @@ class Reader {
   const Container& container_;
   std::string_view rest_;
   int depth_ = 0;
+  int64_t symbol_count_ = 0;  ///< Of the stage that is being read.
   Origins origins_;
   std::vector<const Provider*> providers_;              ///< By maker.
   std::vector<std::shared_ptr<const Kernel>> kernels_;  ///< By image.
