@@ -157,7 +157,7 @@ def test_a_model_with_a_fixed_batch_on_two_ranks(cli, tmp_path):
     text = "g (float[3, 4] x) => (float[3, 4] y) { y = Mul(x, w) }"
     (tmp_path / "model.onnx").write_bytes(onnx_bytes(text, w=normal(4)))
     assert (
-        "1 collectives" in cli("launch", "-n", 2, GRAFT, "diff", "model.onnx", "--loss=mse").stdout
+        "1 collective," in cli("launch", "-n", 2, GRAFT, "diff", "model.onnx", "--loss=mse").stdout
     )
 
 

@@ -27,7 +27,7 @@ def tune(cli, save, tmp_path):
 
 def test_later_runs_follow_the_report(tune, tmp_path):
     usual = providers(tmp_path)
-    has_a_winner = "other providers for 1 nodes" in tune().stdout
+    has_a_winner = "other providers for 1 node" in tune().stdout
     assert (providers(tmp_path) != usual) == has_a_winner
 
 
