@@ -17,7 +17,7 @@ from small_zoo import encoder, tokens
 
 THREADS, PERIODS = 4, 12
 MOST_GROWTH = 1.03
-"""Of the later half over the earlier."""
+"""Of the later half over the quarter before it. The first quarter compiles, and takes more."""
 PICKING = onnx_bytes("g (bool[n] x) => (int64[1, m] y) { y = NonZero(x) }")
 
 
@@ -77,4 +77,4 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=3600)
     peaks = soak(parser.parse_args().seconds)
-    sys.exit(max(peaks[PERIODS // 2 :]) > MOST_GROWTH * max(peaks[: PERIODS // 2]))
+    sys.exit(max(peaks[PERIODS // 2 :]) > MOST_GROWTH * max(peaks[PERIODS // 4 : PERIODS // 2]))
