@@ -124,6 +124,7 @@ def namespaces():
             shutil.which("ip")
             and all(ip(f"netns add {name}") for name in names)
             and ip(f"link add wire netns {names[0]} type veth peer name wire netns {names[1]}")
+            and ip(f"-n {names[0]} link show wire")
         ):
             pytest.skip("network namespaces cannot be made here")
         for i, name in enumerate(names):
