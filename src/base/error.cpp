@@ -1,8 +1,17 @@
 #include "base/error.h"
 
+#include <mutex>
 #include <utility>
 
+#include "base/bugs.h"
+
 namespace graft {
+namespace {
+
+std::mutex bug_mutex;
+std::string bug;
+
+}  // namespace
 
 Error::Error(Kind kind, std::string cause) : Error(kind, "", std::move(cause), "") {}
 
@@ -19,8 +28,15 @@ Error Error::at(const std::string& place) const {
 Error Error::remedy(std::string advice) const { return {kind_, place_, cause_, std::move(advice)}; }
 
 void broken_invariant(const char* condition, const char* file, int line) {
-  throw failure("internal error: `{}` does not hold at {}:{}", condition, file, line)
+  const std::string cause = sformat("`{}` does not hold at {}:{}", condition, file, line);
+  if (const std::lock_guard lock(bug_mutex); bug.empty()) bug = cause;
+  throw failure("internal error: {}", cause)
       .remedy("report this as a bug in graft, with the model");
+}
+
+std::string first_bug() {
+  const std::lock_guard lock(bug_mutex);
+  return bug;
 }
 
 }  // namespace graft

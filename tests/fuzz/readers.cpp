@@ -1,7 +1,9 @@
 #include "readers.h"
 
 #include <nlohmann/json.hpp>
+#include <stdexcept>
 
+#include "base/bugs.h"
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/temporary_folder.h"
@@ -13,6 +15,7 @@
 #include "runtime/stored/container.h"
 #include "runtime/stored/stored.h"
 #include "train/checkpoint.h"
+#include "train/network.h"
 
 namespace graft::fuzz {
 namespace {
@@ -39,7 +42,7 @@ void translate(const std::string& path) {
   for (const Port& port : model->inputs) {
     Ints shape;
     for (const Port::Axis& axis : port.shape) shape.push_back(axis.size < 0 ? 4 : axis.size);
-    frame.slots.emplace_back(Tensor(port.dtype, shape, static_cast<const void*>(nullptr)));
+    frame.slots.emplace_back(without_elements(port.dtype, shape));
   }
   trace(*model, std::make_shared<const Entry>(first_entry(model->inputs)), frame);
 }
@@ -146,13 +149,15 @@ const std::map<std::string, Reader>& readers() {
   return all;
 }
 
-bool accepts(Reader reader, std::string_view bytes) try {
-  reader(bytes);
-  return true;
-} catch (const Error& error) {
-  if (std::string_view(error.what()).ends_with("report this as a bug in graft, with the model"))
-    throw;
-  return false;
+bool accepts(Reader reader, std::string_view bytes) {
+  bool is_accepted = true;
+  try {
+    reader(bytes);
+  } catch (const Error&) {
+    is_accepted = false;
+  }
+  if (const std::string bug = first_bug(); !bug.empty()) throw std::logic_error(bug);
+  return is_accepted;
 }
 
 }  // namespace graft::fuzz
