@@ -46,8 +46,7 @@ class CompiledModel final : public Model {
   std::string sizes_;
 };
 
-template <class T>
-const T& item(const std::vector<T>& items, int64_t position) {
+auto& item(auto& items, int64_t position) {
   if (position < 0 || position >= std::ssize(items)) throw damaged();
   return items[position];
 }
@@ -244,13 +243,9 @@ class Reader {
       const auto image = next<std::optional<int64_t>>();
       image ? void(step.kernel = restore(step, *image)) : unprepared.push_back(&step);
       // Any number of threads may run it, but each needs its own scratch memory.
-      if (const simd::Target* target = step.provider->target();
-          target && step.scratch != Step::none) {
-        if (std::cmp_less(step.scratch, 0) ||
-            std::cmp_greater_equal(step.scratch, program->slots.size()))
-          throw damaged();
-        program->slots[step.scratch].bytes = step.recipe.scratch_bytes * target->workers;
-      }
+      const simd::Target* target = step.provider->target();
+      if (target != nullptr && step.scratch != Step::none)
+        item(program->slots, step.scratch).bytes = step.recipe.scratch_bytes * target->workers;
     }
     parallel_for(unprepared.size(), workshop.settings().threads, [&](size_t i) {
       Step& step = *unprepared[i];

@@ -119,12 +119,11 @@ Mesh::Mesh(Strategy given, int64_t size, int64_t rank)
     : strategy(std::move(given)), size(size), rank(rank) {
   check(strategy);
   const int64_t each = strategy.pipeline * strategy.tensor;
+  const int64_t fewest = std::max<int64_t>(strategy.data, 1) * each;
   if (strategy.data == 0 ? size % each != 0 : size != strategy.data * each)
-    throw bad_input("the strategy {} needs {}{} rank{}, and the job has {}", spelled(strategy),
-                    strategy.data == 0 ? "a multiple of " : "",
-                    std::max<int64_t>(strategy.data, 1) * each,
-                    strategy.data * each == 1 ? "" : "s", size)
-        .remedy(sformat("graft launch -n {} COMMAND", std::max<int64_t>(strategy.data, 1) * each));
+    throw bad_input("the strategy {} needs {}{}, and the job has {}", spelled(strategy),
+                    strategy.data == 0 ? "a multiple of " : "", counted(fewest, "rank"), size)
+        .remedy(sformat("graft launch -n {} COMMAND", fewest));
   strategy.data = size / each;
   replica = replica_of(rank);
   stage = stage_of(rank);
