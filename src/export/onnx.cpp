@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "export/onnx_forms.h"
+#include "ops/apply.h"
 #include "ops/elementwise.h"
 #include "ops/marks.h"
 #include "transform/fold.h"
@@ -43,14 +44,28 @@ int64_t checked_bytes(const Values& weights) {
   return bytes;
 }
 
+/// The x of `is_nan(x)`, which is two nodes here and one in ONNX.
+Value tested_for_nan(const Node& node) {
+  if (!node.is(op::bit_xor) || known_scalar(node.operands[1]) != 1) return {};
+  const Node& same = node.operands[0].node();
+  const bool is_test = same.is(op::equal) && same.operands[0] == same.operands[1] &&
+                       same.operands[0].dtype() == DType::f32 &&
+                       same.type().shape == node.type().shape;
+  return is_test ? same.operands[0] : Value();
+}
+
 class Writer {
  public:
-  Writer(const Region& region, const Ports& ports, OnnxStyle style)
+  /// A provider gets only the ops that it was shown, so only a whole model `has_nan_tests`.
+  Writer(const Region& region, const Ports& ports, OnnxStyle style, bool has_nan_tests = false)
       : out_(ports.all(), style.holds_weights ? checked_bytes(region.weights) + room_for_nodes : 0),
-        sizes_(out_, region.outputs.at(0).graph().symbols(), style.fixed_sizes) {
+        sizes_(out_, region.outputs.at(0).graph().symbols(), style.fixed_sizes),
+        has_nan_tests_(has_nan_tests) {
     if (style.holds_weights) add_weights(region.weights);
     for (size_t i = 0; i < region.inputs.size(); ++i)
       if (!names_.contains(region.inputs[i].id())) add_input(region.inputs[i], ports.inputs[i]);
+    for (size_t i = 0; i < region.outputs.size(); ++i)
+      wishes_.emplace(region.outputs[i].id(), ports.outputs[i]);
     sort_into_bodies(region.nodes);
     add_body(outside, sizes_);
     for (size_t i = 0; i < region.outputs.size(); ++i)
@@ -111,9 +126,13 @@ class Writer {
         add_loop(*node, sizes);
         continue;
       }
-      const Names operands = names_of(node->operands);
-      const Name& result = names_[node->id] = write_node(*node, operands, out_, sizes);
-      if (std::ranges::count(operands, result) == 0) declare(Message::Role::inner, result, *node);
+      const Value tested = has_nan_tests_ ? tested_for_nan(*node) : Value();
+      const Names operands = names_of(tested ? Values{tested} : node->operands);
+      const Name& wish = wishes_[node->id];
+      const Name& result = names_[node->id] =
+          tested ? out_.node("IsNaN", operands) : write_node(*node, operands, out_, sizes, wish);
+      if (result != wish && std::ranges::count(operands, result) == 0)
+        declare(Message::Role::inner, result, *node);
     }
   }
 
@@ -143,7 +162,8 @@ class Writer {
 
   Message out_;
   exporting::Sizes sizes_;
-  std::map<int, Name> names_;                           ///< By value id.
+  bool has_nan_tests_;
+  std::map<int, Name> names_, wishes_;                  ///< By value id.
   std::map<int64_t, std::vector<const Node*>> bodies_;  ///< By loop.
 };
 
@@ -195,7 +215,9 @@ std::set<Size> symbols_fixed_in_onnx(const Region& region) {
 
 std::string to_onnx(const Graph& graph) {
   const Graph simple = with_onnx_forms(graph);
-  const std::vector<int> uses = count_uses(simple);
+  std::vector<int> uses = count_uses(simple);
+  for (const Node& node : simple.nodes())
+    if (is_used(node, uses) && tested_for_nan(node)) --uses[node.operands[0].id()];
   Region whole;
   Ports ports;
   for (const Node& node : simple.nodes()) {
@@ -213,7 +235,7 @@ std::string to_onnx(const Graph& graph) {
     whole.outputs.push_back(output.value);
     ports.outputs.push_back(output.name);
   }
-  Writer writer(whole, ports, {.holds_weights = true});
+  Writer writer(whole, ports, {.holds_weights = true}, true);
   if (!writer.assumed().empty())
     throw failure("it needs the size {}, which no input shows", *writer.assumed().begin());
   return std::move(writer).finish();

@@ -24,6 +24,7 @@ struct Call {
   std::string_view op;  ///< The ONNX op that its row names.
   Message& out;
   Sizes& sizes;
+  Names results;  ///< For `alike`. Without any, one is made up.
 
   Name operator()(std::string_view type, const Names& operands, const Attributes& how = {}) const {
     return out.node(type, operands, how);
@@ -72,7 +73,7 @@ Name alike(const Call& c) {
     if (const auto* real = std::get_if<double>(&attr)) attributes.push_back({name, *real});
     if (const auto* list = std::get_if<Ints>(&attr)) attributes.push_back({name, *list});
   }
-  return c(c.op, c.x, attributes);
+  return c.out.node(c.op, c.x, attributes, c.results);
 }
 
 // ---- Elementwise ----
@@ -406,13 +407,15 @@ constexpr Form forms[] = {
 
 }  // namespace
 
-Name write_node(const Node& node, const Names& operands, Message& out, Sizes& sizes) {
+Name write_node(const Node& node, const Names& operands, Message& out, Sizes& sizes,
+                const Name& wish) {
   const Form* form = std::ranges::find(forms, node.op->name, &Form::op);
   if (form == std::end(forms)) throw failure("ONNX has no form for {}", node.op->name);
   const DType dtype = node.operands.empty() ? node.type().dtype : node.operands[0].dtype();
   if ((form->types & set_of(dtype)) == 0)
     throw failure("ONNX has no {} of {}", node.op->name, dtype);
-  return form->write({node, operands, form->onnx_op, out, sizes});
+  const Names results = form->write == alike && !wish.empty() ? Names{wish} : Names();
+  return form->write({node, operands, form->onnx_op, out, sizes, results});
 }
 
 }  // namespace graft::exporting

@@ -7,6 +7,8 @@
 namespace graft::exporting {
 
 /// Adds ONNX nodes that compute the same, and gives the result's name. Throws if there are none.
-Name write_node(const Node& node, const Names& operands, Message& out, Sizes& sizes);
+/// That is the `wish`, if one node of the same meaning does it.
+Name write_node(const Node& node, const Names& operands, Message& out, Sizes& sizes,
+                const Name& wish = {});
 
 }  // namespace graft::exporting

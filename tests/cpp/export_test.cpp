@@ -3,6 +3,7 @@
 #include "graft/graft.h"
 #include "ir/text.h"
 #include "ops/contraction.h"
+#include "ops/elementwise.h"
 #include "random_graph.h"
 #include "support.h"
 
@@ -33,6 +34,21 @@ TEST(Export, RandomGraphsSurviveTheRoundTrip) {
                       Compiled(graph, settings({{"device", "ref"}})).run(inputs), 1e-4));
   }
   EXPECT_GT(written, seeds / 2);
+}
+
+TEST(Export, SpellsATestForNanAsOneNode) {
+  Graph graph;
+  const Value x = graph.input("x", {DType::f32, {2}});
+  graph.outputs = {{"y", is_nan(x) | is_nan(exp(x))}};
+  const std::string model = to_onnx(graph);
+  for (const char* absent : {"Equal", "Xor", "Identity"}) EXPECT_EQ(model.find(absent), model.npos);
+
+  graph.outputs.push_back({"same", equal(x, x)});
+  const std::string both = to_onnx(graph);
+  const Session session(std::as_bytes(std::span(both)), {{"device", "ref"}});
+  EXPECT_TRUE(
+      agree(session.run({{"x", tensor_of(DType::f32, {2}, {NAN, -1})}}),
+            {tensor_of(DType::boolean, {2}, {1, 0}), tensor_of(DType::boolean, {2}, {0, 1})}, 0));
 }
 
 TEST(Export, RefusesWeightsThatProtobufCannotHold) {
