@@ -7,7 +7,9 @@
 #include "export/onnx.h"
 #include "ir/text.h"
 #include "random_graph.h"
+#include "runtime/debug/excerpt.h"
 #include "runtime/debug/inspector.h"
+#include "runtime/debug/shrink.h"
 #include "runtime/workshop.h"
 #include "support.h"
 
@@ -36,6 +38,34 @@ TEST(Diff, NamesAWrongRewrite) {
 
   Workshop mended(settings({{"diff", "ref"}, {"switches", "cube=off"}}), rules);
   mended.compile(from_text(cube), mended.inspector->reviewer());
+}
+
+TEST(Diff, ShrinksAPatternToWhatSetsItsRewriteOff) {
+  const Graph whole = from_text(R"(
+    %q = input(name="q") : f32[3,4]
+    %k = input(name="k") : f32[4,5]
+    %mask = input(name="mask") : f32[3,5]
+    %v = input(name="v") : f32[5,4]
+    %half = constant(value=f32[] 0.5) : f32[]
+    %scaled = mul(%q, %half)
+    %product = matmul(%scaled, %k)
+    %scores = add(%product, %mask)
+    %weights = softmax(%scores, axis=1)
+    %values = tanh(%v)
+    %y = matmul(%weights, %values)
+    output "y" = %y
+  )");
+  const Graph least =
+      shrunk(excerpt(whole.inputs(), {whole.outputs[0].value}, {}), [](const Graph& part) {
+        bool has_fired = false;
+        rewrite(part, raising_rules(),
+                [&](const Firing& firing) { has_fired |= firing.rule == "attention"; });
+        return has_fired;
+      });
+  std::vector<std::string_view> ops;
+  for (const Node& node : least.nodes()) ops.push_back(node.op->name);
+  std::ranges::sort(ops);
+  EXPECT_EQ(join(ops), "input, input, input, matmul, matmul, softmax");
 }
 
 TEST(Diff, ClearsRandomGraphs) {

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "runtime/debug/excerpt.h"
+#include "runtime/debug/shrink.h"
 
 namespace graft {
 namespace {
@@ -110,30 +111,47 @@ uint64_t kind_of(const Firing& firing, const Graph& old) {
   return hash;
 }
 
+std::optional<Mismatch> mismatch_of(const Firing& firing, Oracle& oracle, std::set<int>& related) {
+  for (;;) try {
+      const Sides sides(firing, related);
+      std::optional<Mismatch> found =
+          oracle.judge(sides.old_side(), sides.old_inputs(),
+                       oracle.run(widened(sides.fresh_side()), sides.fresh_inputs()),
+                       {.factor = slack, .ignores_non_finite = true});
+      if (!found || !sides.find_related(related)) return found;
+    } catch (const Error&) {
+      return std::nullopt;  // A made-up index is out of range.
+    }
+}
+
+/// Whether the rule also goes wrong when this graph is compiled by itself.
+bool shows(std::string_view rule, const Graph& graph, Oracle& oracle) {
+  bool is_wrong = false;
+  const FiringHook check = [&](const Firing& firing) {
+    std::set<int> related;
+    is_wrong = is_wrong || (firing.rule == rule && mismatch_of(firing, oracle, related));
+  };
+  rewrite(rewrite(graph, raising_rules(), check), simplifying_rules(), check);
+  return is_wrong;
+}
+
 }  // namespace
 
 std::optional<Finding> Review::check(const Firing& firing) {
   if (count_of(evaluate(firing.old.shape(), firing.old.graph().symbols().hints())) == 0) return {};
-  for (std::set<int> related;;) {
-    const Sides sides(firing, related);
-    const Graph old = sides.old_side();
-    if (related.empty() && !seen_.insert(kind_of(firing, old)).second) return std::nullopt;
-    const Tensors inputs = sides.old_inputs();
-    std::optional<Mismatch> found;
-    try {
-      found =
-          oracle_.judge(old, inputs, oracle_.run(widened(sides.fresh_side()), sides.fresh_inputs()),
-                        {.factor = slack, .ignores_non_finite = true});
-    } catch (const Error&) {
-      return std::nullopt;  // A made-up index is out of range.
-    }
-    if (!found) return std::nullopt;
-    if (sides.find_related(related)) continue;
-    return Finding{failure("the rewrite '{}' changes its result: it gives {}", firing.rule,
-                           found->told(oracle_.name()))
-                       .remedy(sformat("switches={}=off", firing.rule)),
-                   Reproducer::of(old, inputs, plain_settings(settings_, settings_.device))};
-  }
+  std::set<int> related;
+  if (!seen_.insert(kind_of(firing, Sides(firing, related).old_side())).second) return {};
+  const std::optional<Mismatch> found = mismatch_of(firing, oracle_, related);
+  if (!found) return {};
+  const Graph least = shrunk(Sides(firing, related).old_side(),
+                             [&](const Graph& part) { return shows(firing.rule, part, oracle_); });
+  Tensors inputs;
+  for (const Value x : least.inputs())
+    inputs.push_back(made_up(x.dtype(), evaluate(x.shape(), {}), x.id()));
+  return Finding{failure("the rewrite '{}' changes its result: it gives {}", firing.rule,
+                         found->told(oracle_.name()))
+                     .remedy(sformat("switches={}=off", firing.rule)),
+                 Reproducer::of(least, inputs, plain_settings(settings_, settings_.device))};
 }
 
 }  // namespace graft
