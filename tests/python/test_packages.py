@@ -27,7 +27,7 @@ def test_a_build_names_the_packages_that_it_lacks(tmp_path):
 @pytest.fixture(scope="module", params=["wheel", "git"])
 def scripts(request, tmp_path_factory):
     """Of a new environment. The git URL gives the last commit."""
-    url = f"git+{ROOT.as_uri()}"
+    url = "git+" + ROOT.as_uri().replace("//", "//localhost", 1)  # An old pip needs a host.
     if request.param == "wheel":
         subprocess.check_call(["make", "wheel"], cwd=ROOT)
         url = next((ROOT / "build/wheel").glob("*.whl")).as_uri()
