@@ -94,3 +94,41 @@ def test_a_batch_of_one_is_not_squeezed_and_outputs_have_their_own_names():
     session = graft.Session(torch.export.export(net, (torch.ones(4, 3),), dynamic_shapes=sizes))
     assert [y.tolist() for y in session.run(None, {"x": torch.ones(1, 3)})] == [[4], [4]]
     assert len({port.name for port in session.get_outputs()}) == 2
+
+
+def session_of(function, *example, **options):
+    session = graft.Session(torch.export.export(Function(function), example), **options)
+    names = [port.name for port in session.get_inputs()]
+    return lambda *inputs: session.run(None, dict(zip(names, inputs, strict=True)))
+
+
+def test_an_op_with_an_effect_runs_in_pytorch():
+    a = torch.randn(3, 3) + 3 * torch.eye(3)
+    run = session_of(lambda a: torch.linalg.inv(a), a, fallback="allow")
+    np.testing.assert_allclose(run(a)[0], torch.linalg.inv(a), atol=1e-5)
+    with pytest.raises(graft.Error, match="singular"):
+        run(torch.zeros(3, 3))
+
+
+def test_custom_ops_are_loaded(tmp_path):
+    with pytest.raises(graft.Error, match=r"none\.so"):
+        session_of(lambda a: a + 1, torch.ones(2), custom_ops=tmp_path / "none.so")
+
+
+def test_an_input_in_bf16_is_overwritten():
+    a = torch.zeros(2, dtype=torch.bfloat16)
+    session_of(lambda a: a.add_(1) * 2, a.clone())(a)
+    assert a.tolist() == [1, 1]
+
+
+def test_outputs_share_no_memory_and_a_float_keeps_its_digits():
+    a = torch.full((2, 2), 0.1, dtype=torch.float64)
+    run = session_of(lambda a: ((y := a + 1), y[0], a.sum().item()), a, fallback="allow")
+    whole, row, total = run(a)
+    assert not np.shares_memory(whole, row)
+    assert total == a.sum().item()
+
+
+def test_a_string_is_no_output():
+    with pytest.raises(graft.Error, match="is a string"):
+        session_of(lambda a: (a + 1, "hi"), torch.ones(2))

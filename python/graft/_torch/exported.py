@@ -40,13 +40,28 @@ def _load(path: Path) -> Any:
         ) from refusal
 
 
+def _as_tensor(value: Any) -> Any:
+    return torch.as_tensor(value, dtype=torch.float64 if isinstance(value, float) else None)
+
+
 def _port(name: str, value: Any) -> Port:
+    if isinstance(value, str):
+        raise error(
+            f"'{name}' is a string, which no array holds", "return only tensors and numbers"
+        )
     if not isinstance(value, torch.Tensor):
-        value = torch.tensor({torch.SymInt: 0, torch.SymFloat: 0.0}.get(type(value), value))
+        value = _as_tensor({torch.SymInt: 0, torch.SymFloat: 0.0}.get(type(value), value))
     if value.dtype not in DTYPES:
         raise error(f"'{name}' holds {value.dtype}, which graft has no type for", "torch.compile")
     axes = (size if isinstance(size, int) else str(size) for size in value.shape)
     return Port(name, list(axes), port_type(DTYPES[value.dtype]))
+
+
+def _overwrite(given: Any, result: Any) -> None:
+    if isinstance(given, torch.Tensor):
+        given.detach().copy_(result)
+    elif (target := writable_view(given)) is not None:
+        target[...] = lend(result.contiguous()).numpy()
 
 
 def _size_check(program: Any) -> Callable[..., object]:
@@ -58,6 +73,8 @@ def _size_check(program: Any) -> Callable[..., object]:
 
 class ExportedSession(Session):
     def __init__(self, model: Any, *, config: Path | None = None, **options: OptionValue) -> None:
+        settings = make_options(config, options)
+        _native.load_custom_ops(settings)
         program = model if isinstance(model, torch.export.ExportedProgram) else _load(model)
         self._check_sizes = _size_check(program)
         program = program.run_decompositions(decompositions())
@@ -92,7 +109,6 @@ class ExportedSession(Session):
             i for i, spec in enumerate(signature.input_specs) if spec.target not in {None, *mutated}
         ]
         self._totals = Counter(dict.fromkeys([*COMPILATIONS, "runs"], 0))
-        settings = make_options(config, options)
         self._runner = Runner(program.graph_module, settings, self._totals, weights=weights)
 
     def weight(self, name: str) -> NoReturn:
@@ -134,30 +150,39 @@ class ExportedSession(Session):
     def _run(self, names: Sequence[str] | None, feed: Mapping[str, Array]) -> list[_native.Tensor]:
         wanted = self._find_outputs(names) if names is not None else []
         given = self._checked(feed)
-        arguments = [
-            self._stored[spec.target]
-            if spec.target is not None
-            else spec.arg.value
-            if hasattr(spec.arg, "value")
-            else given[spec.arg.name]
-            if isinstance(value, torch.Tensor)
-            else given[spec.arg.name].item()
-            for spec, value in self._arguments
-        ]
+        arguments = [self._argument(spec, value, given) for spec, value in self._arguments]
         self._check(arguments)
-        results = self._runner.run(arguments)
+        try:
+            results = self._runner.run(arguments)
+        except RuntimeError as refusal:  # Of an op that ran in PyTorch.
+            raise error(
+                f"the program fails on these inputs: {refusal}", "other inputs"
+            ) from refusal
         self._totals["runs"] += 1
-        # An output may be a view of an input or a weight.
-        own = {x.untyped_storage().data_ptr() for x in arguments if isinstance(x, torch.Tensor)}
-        outputs = [torch.as_tensor(results[position]).detach() for position in self._outputs]
-        outputs = [x.clone() if x.untyped_storage().data_ptr() in own else x for x in outputs]
+        # An output may be a view of an input, a weight or another output.
+        taken = {x.untyped_storage().data_ptr() for x in arguments if isinstance(x, torch.Tensor)}
+        outputs = []
+        for position in self._outputs:
+            output = _as_tensor(results[position]).detach()
+            storage = output.untyped_storage().data_ptr()
+            outputs.append(output.clone() if storage in taken else output)
+            taken.add(storage)
         for spec, result in zip(self._results, results, strict=True):
             if spec.kind is OutputKind.USER_INPUT_MUTATION:
-                if (target := writable_view(feed[spec.target])) is not None:
-                    target[...] = lend(result.contiguous()).numpy()
-            elif spec.kind is not OutputKind.USER_OUTPUT:
+                _overwrite(feed[spec.target], result)
+            elif spec.kind not in (OutputKind.USER_OUTPUT, OutputKind.TOKEN):
                 self._stored[spec.target] = result.clone()
         return [lend(outputs[i].contiguous()) for i in wanted or range(len(outputs))]
+
+    def _argument(self, spec: Any, traced: Any, given: Mapping[str, Any]) -> Any:
+        if spec.kind is InputKind.TOKEN:  # It only keeps ops with effects in order.
+            return torch.empty(0)
+        if spec.target is not None:
+            return self._stored[spec.target]
+        if hasattr(spec.arg, "value"):
+            return spec.arg.value
+        tensor = given[spec.arg.name]
+        return tensor if isinstance(traced, torch.Tensor) else tensor.item()
 
     def _checked(self, feed: Mapping[str, Array]) -> dict[str, Any]:
         if not isinstance(feed, Mapping):
