@@ -18,10 +18,10 @@ namespace nb = nanobind;
 using Kind = Exchange::Kind;
 
 template <class Enum>
-Enum named(const std::string& name, const std::vector<std::string>& names) {
+Enum named(const char* what, const std::string& name, const std::vector<std::string>& names) {
   const auto found = std::ranges::find(names, name);
   if (found == names.end())
-    throw bad_input("there is no reduction '{}'", name).remedy(suggest(name, names));
+    throw bad_input("there is no {} '{}'", what, name).remedy(suggest(name, names));
   return static_cast<Enum>(found - names.begin());
 }
 
@@ -29,9 +29,9 @@ Enum named(const std::string& name, const std::vector<std::string>& names) {
 Value collective(const std::string& kind, const Ints& ranks, int64_t self, int64_t root,
                  const std::string& reduction, Value x) {
   const Group group{ranks, self};
-  const auto how = named<Reduction>(reduction, reduction_names());
+  const auto how = named<Reduction>("reduction", reduction, reduction_names());
   const auto nothing = [&] { return slice(reshape(x, {x.type().count()}), 0, 0, 0); };
-  switch (named<Kind>(kind, collective_names())) {
+  switch (named<Kind>("collective", kind, collective_names())) {
     case Kind::broadcast:
       return broadcast_from(x, group, root);
     case Kind::all_reduce:

@@ -92,7 +92,7 @@ void watch_forks() {
   nb::module_::import_("os").attr("register_at_fork")(
       nb::arg("before") = nb::cpp_function([] {
         ++Traffic::forks;
-        Traffic::wait_for(Traffic::runs);
+        Traffic::wait_for(Traffic::runs, Traffic::own_runs);
       }),
       nb::arg("after_in_parent") = nb::cpp_function([] { --Traffic::forks; }),
       nb::arg("after_in_child") = nb::cpp_function([] { Traffic::forks = 0; }));

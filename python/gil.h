@@ -49,9 +49,10 @@ inline std::shared_ptr<const nanobind::object> shared(nanobind::object object) {
 /// the work that may trace first. The GIL guards these.
 struct Traffic {
   static inline int runs = 0, forks = 0;
+  static inline thread_local int own_runs = 0;
 
-  static void wait_for(const int& count) {
-    while (count > 0) without_gil([] { usleep(200); });
+  static void wait_for(const int& count, int own = 0) {
+    while (count > own) without_gil([] { usleep(200); });
   }
 };
 
@@ -59,7 +60,8 @@ struct Traffic {
 template <class Work>
 auto may_trace(Work work) {
   Traffic::wait_for(Traffic::forks);
-  const auto leave = [](int* runs) { --*runs; };
+  const auto leave = [](int* runs) { --*runs, --Traffic::own_runs; };
+  ++Traffic::own_runs;
   const std::unique_ptr<int, decltype(leave)> running(&++Traffic::runs);
   return without_gil(work);
 }

@@ -73,6 +73,17 @@ def test_a_forked_child_runs_old_and_new_sessions(tmp_path):
     check(session)
 
 
+def test_a_function_may_fork_while_it_is_traced():
+    def double(x):
+        in_forked_child(int)
+        return x * 2
+
+    def child():
+        assert graft.jit(double)(graft.tensor([1.0])).numpy() == 2
+
+    in_forked_child(child)
+
+
 def test_a_child_may_be_forked_while_other_threads_compile_and_run(tmp_path):
     session = graft.Session(CLASSIFIER, threads=2, cache_dir=tmp_path)
     # The reference is worked out first, because NumPy's own BLAS threads may not survive a fork.
