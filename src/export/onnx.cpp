@@ -99,12 +99,17 @@ class Writer {
     sizes_.note_input(name, input.shape());
   }
 
+  bool is_nan_test(const Node& node) const { return has_nan_tests_ && tested_for_nan(node); }
+  Values operands_of(const Node& node) const {
+    return is_nan_test(node) ? Values{tested_for_nan(node)} : node.operands;
+  }
+
   /// A node belongs to the innermost loop whose variables it depends on.
   void sort_into_bodies(const std::vector<const Node*>& nodes) {
     std::map<int, std::set<int64_t>> loops;  // By node id.
     for (const Node* node : nodes) {
       std::set<int64_t>& own = loops[node->id];
-      for (const Value x : node->operands) own.insert(loops[x->id].begin(), loops[x->id].end());
+      for (const Value x : operands_of(*node)) own.insert(loops[x->id].begin(), loops[x->id].end());
       if (node->is(Loop::op)) own.erase(node->as<Loop>().number);
       if (node->is(Carried::op)) {
         own.insert(node->as<Carried>().loop);
@@ -126,11 +131,11 @@ class Writer {
         add_loop(*node, sizes);
         continue;
       }
-      const Value tested = has_nan_tests_ ? tested_for_nan(*node) : Value();
-      const Names operands = names_of(tested ? Values{tested} : node->operands);
+      const Names operands = names_of(operands_of(*node));
       const Name& wish = wishes_[node->id];
-      const Name& result = names_[node->id] =
-          tested ? out_.node("IsNaN", operands) : write_node(*node, operands, out_, sizes, wish);
+      const Name& result = names_[node->id] = is_nan_test(*node)
+                                                  ? out_.node("IsNaN", operands)
+                                                  : write_node(*node, operands, out_, sizes, wish);
       if (result != wish && std::ranges::count(operands, result) == 0)
         declare(Message::Role::inner, result, *node);
     }
@@ -217,7 +222,8 @@ std::string to_onnx(const Graph& graph) {
   const Graph simple = with_onnx_forms(graph);
   std::vector<int> uses = count_uses(simple);
   for (const Node& node : simple.nodes())
-    if (is_used(node, uses) && tested_for_nan(node)) --uses[node.operands[0].id()];
+    if (is_used(node, uses) && tested_for_nan(node))
+      for (const Value unwritten : node.operands) --uses[unwritten.id()];
   Region whole;
   Ports ports;
   for (const Node& node : simple.nodes()) {

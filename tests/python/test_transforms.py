@@ -211,3 +211,10 @@ def test_jit_takes_its_device_from_a_config_file(tmp_path):
     (tmp_path / "options.json").write_text('{"device": "ref"}')
     double = graft.jit(lambda x: x * 2, config=tmp_path / "options.json")
     assert double(np.ones(3, np.float32)).device == "ref"
+
+
+def test_a_traced_loop_may_test_for_nan():
+    def count(x):
+        return graft.while_loop(lambda v: v.sum() < 10, lambda v: ops.where(v != v, 0.0, v) + 1, x)
+
+    assert graft.jit(count)(graft.tensor(np.zeros(2, np.float32))).numpy().tolist() == [5, 5]

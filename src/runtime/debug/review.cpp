@@ -112,20 +112,23 @@ uint64_t kind_of(const Firing& firing, const Graph& old) {
 }
 
 std::optional<Mismatch> mismatch_of(const Firing& firing, Oracle& oracle, std::set<int>& related) {
-  for (;;) try {
-      const Sides sides(firing, related);
-      std::optional<Mismatch> found =
-          oracle.judge(sides.old_side(), sides.old_inputs(),
-                       oracle.run(widened(sides.fresh_side()), sides.fresh_inputs()),
-                       {.factor = slack, .ignores_non_finite = true});
-      if (!found || !sides.find_related(related)) return found;
+  for (;;) {
+    const Sides sides(firing, related);
+    const Graph old = sides.old_side();
+    std::optional<Mismatch> found;
+    try {
+      found = oracle.judge(old, sides.old_inputs(),
+                           oracle.run(widened(sides.fresh_side()), sides.fresh_inputs()),
+                           {.factor = slack, .ignores_non_finite = true});
     } catch (const Error&) {
       return std::nullopt;  // A made-up index is out of range.
     }
+    if (!found || !sides.find_related(related)) return found;
+  }
 }
 
 /// Whether the rule also goes wrong when this graph is compiled by itself.
-bool shows(std::string_view rule, const Graph& graph, Oracle& oracle) {
+bool shows(std::string_view rule, const Graph& graph, Oracle& oracle) try {
   bool is_wrong = false;
   const FiringHook check = [&](const Firing& firing) {
     std::set<int> related;
@@ -133,6 +136,8 @@ bool shows(std::string_view rule, const Graph& graph, Oracle& oracle) {
   };
   rewrite(rewrite(graph, raising_rules(), check), simplifying_rules(), check);
   return is_wrong;
+} catch (const Error&) {
+  return false;  // The finding matters more than its reproducer's size.
 }
 
 }  // namespace
