@@ -86,7 +86,11 @@ Library::Library(std::string_view bytes, bool keeps_file) {
   if (written) handle_ = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (handle_ != nullptr)
     main_ = reinterpret_cast<graft_main_function*>(dlsym(handle_, "graft_main"));
-  keeps_file&& main_ != nullptr ? descriptor_ = descriptor : close(descriptor);
+  if (keeps_file && main_ != nullptr) {
+    descriptor_ = descriptor;
+  } else {
+    close(descriptor);
+  }
   if (handle_ == nullptr)
     throw std::runtime_error(written ? dlerror() : "cannot write a file in memory");
   if (main_ == nullptr) {

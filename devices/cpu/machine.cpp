@@ -1,6 +1,9 @@
 #include "machine.h"
 
 #include <unistd.h>
+#if defined __x86_64__
+#include <cpuid.h>
+#endif
 
 #include <algorithm>
 #include <array>
@@ -142,13 +145,22 @@ int64_t second_cache_bytes() {
   return kibibytes << 10;
 }
 
+#if defined __x86_64__
+/// Clang's `__builtin_cpu_supports` does not know it.
+bool has_f16c() {
+  unsigned unused = 0, features = 0;
+  return __get_cpuid(1, &unused, &unused, &features, &unused) != 0 && (features & bit_F16C) != 0;
+}
+#endif
+
 /// The widest first.
 std::vector<std::string> available_isas() {
 #if defined __x86_64__
   if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
       __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl"))
     return {"avx512", "avx2", "portable"};
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return {"avx2", "portable"};
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && has_f16c())
+    return {"avx2", "portable"};
 #elif defined __aarch64__ && !defined __AARCH64EB__
   return {"neon", "portable"};
 #endif

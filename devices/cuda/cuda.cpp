@@ -60,7 +60,8 @@ void inspect(graft_device& device) {
 graft_status open_target(const graft_settings* settings, const char* chip, graft_device** opened) {
   int architecture = 0;
   if (!nvrtc().problem.empty()) return host->fail(GRAFT_FAILED, "%s", nvrtc().problem.c_str());
-  if (std::sscanf(chip, "sm_%3d", &architecture) != 1)  // NOLINT(cert-err34-c)
+  std::sscanf(chip, "sm_%3d", &architecture);  // NOLINT(cert-err33-c,cert-err34-c)
+  if (architecture <= 0 || chip != "sm_" + std::to_string(architecture))
     return host->fail(GRAFT_REFUSED, "a target is named like sm_80");
   describe(*(*opened = new graft_device(*settings)), "absent", architecture, 108);  // An A100's.
   return GRAFT_OK;
@@ -75,7 +76,12 @@ graft_status open(const graft_settings* settings, graft_device** opened) {
   if (error != 0) return checked(error, "cuDevicePrimaryCtxRetain");
   driver().cuCtxPushCurrent_v2(device->context);
   error = driver().cuStreamCreate(&device->own_stream, CU_STREAM_NON_BLOCKING);
-  error == 0 ? inspect(*(*opened = device.release())) : close(device.release());
+  if (error == 0) {
+    inspect(*device);
+    *opened = device.release();
+  } else {
+    close(device.release());
+  }
   unbind();
   return checked(error, "cuStreamCreate");
 }

@@ -57,6 +57,18 @@ void read_signature(Custom& op) {
     if (!is_identifier(name) || std::ranges::count(names, name) > 1)
       throw bad_input("'{}' in its signature is not a name, or comes twice", name)
           .remedy("a signature such as 'x, a, bias=0.5 -> y'");
+  // A kernel's text is also given the sizes of its tensors.
+  for (const std::string& name : names) {
+    const size_t mark = name.rfind('_');
+    if (mark == std::string::npos) continue;
+    const std::string tensor = name.substr(0, mark), part = name.substr(mark + 1);
+    const bool is_operand = std::ranges::count(op.operands, tensor) > 0;
+    const bool is_axis = !part.empty() && part.find_first_not_of("0123456789") == std::string::npos;
+    if (part == "count" ? is_operand || std::ranges::count(op.results, tensor) > 0
+                        : is_operand && is_axis)
+      throw bad_input("'{}' in its signature is what kernels call a size of '{}'", name, tensor)
+          .remedy("another name");
+  }
   if (op.operands.empty() || op.results.empty())
     throw bad_input("it needs an operand and a result").remedy("a signature such as 'x -> y'");
 }

@@ -94,6 +94,12 @@ def test_a_model_is_compiled_without_a_driver(cli, classifier, tmp_path):
     assert b"sm_90" in (tmp_path / "out.graft").read_bytes()
 
 
+@pytest.mark.parametrize("chip", ["sm_80junk", "sm_-1", "sm_90a"])
+def test_a_target_is_named_exactly(cli, classifier, double, chip):
+    command = ["compile", classifier, f"--target=cuda:{chip}", "-o", "out.graft"]
+    assert "named like sm_80" in cli(*command, status=2, env=double.environment).stderr
+
+
 def test_a_compiled_model_runs_only_on_its_architecture(cli, classifier, double, tmp_path):
     def run(target, status):
         cli("compile", classifier, f"--target={target}", "-o", "out.graft", env=double.environment)

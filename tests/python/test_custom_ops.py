@@ -212,6 +212,7 @@ def test_formulas(formula, expected):
         ({"decomposition": "(" * 100 + "x"}, "nested more than 64"),
         ({"decomposition": "x" + "+x" * 9000}, "over 8192 characters"),
         ({"decomposition": "x", "signature": "x, x"}, "comes twice"),
+        ({"decomposition": "x", "signature": "x, x_0=2.0"}, "a size of 'x'"),
         ({"decomposition": "x", "signature": "x; int z"}, "is not a name"),
         ({"decomposition": "x", "signature": "x, mode=fast"}, "must be a number"),
         ({"decomposition": "x", "example": "f32[s0], f32[s0]"}, "has 2 types"),
