@@ -66,8 +66,8 @@ def standard_cases(has_bf16: bool) -> list[Case]:
         *(Case("added", model) for model in SHAPES),
         *(Case("added", model, "_1thread", options={"threads": "1"}) for model in ON_ONE_THREAD),
         *(Case("added", model) for model in ARCHITECTURES),
-        Case("quantised", "minilm_int8", peers=("onnxruntime",), check=AsQuantised()),
-        Case("quantised", "resnet50_qdq", peers=("onnxruntime",), check=AsQuantised()),
+        Case("quantised", "minilm_int8", peers=ONNX_PEERS, check=AsQuantised()),
+        Case("quantised", "resnet50_qdq", peers=ONNX_PEERS, check=AsQuantised()),
         *(in_bf16(model, has_bf16) for model in ZOO),
         Case("call", "one_op", peers=("onnxruntime",)),
     ]

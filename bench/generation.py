@@ -25,7 +25,7 @@ import graft
 from cases import cpu_has_bf16
 from compare import assignment, positive
 from graft._text.folder import find_folder
-from latency import alternate, wait_until_idle
+from latency import alternate, ratio, wait_until_idle
 from llama_cpp_peer import LlamaCpp, find_programs, shown
 from machine import cpu_name
 from report import Row, table, three_digits
@@ -96,10 +96,6 @@ def open_generators(model: Path, bits: str, options: dict[str, Any]) -> dict[str
     return {name: graft.Generator(model, **common | options | x) for name, x in variants.items()}
 
 
-def median_ratio(ours: list[float], theirs: list[float]) -> str:
-    return f"{statistics.median(np.divide(ours, theirs)):.2f}"
-
-
 def measure(
     bits: str,
     model: Path,
@@ -134,7 +130,7 @@ def measure(
             row[f"{figure}, tokens/s"] = cells[f"{name} {figure}"]
             if peer:
                 row[f"llama.cpp's {figure}"] = cells[figure]
-                row[f"{figure} ratio"] = median_ratio(rounds[f"{name} {figure}"], rounds[figure])
+                row[f"{figure} ratio"] = ratio(rounds[figure], rounds[f"{name} {figure}"])
         if windows:
             ours = perplexity(generator, windows)
             row["perplexity"] = f"{ours:.2f}"
@@ -149,7 +145,7 @@ def measure(
             one, many = f"{name} decode", f"{name} concurrent"
             row = {"weights": name, "one request, tokens/s": cells[one]}
             row |= {f"{CONCURRENT} requests": cells[many]}
-            concurrent.append(row | {"ratio": median_ratio(rounds[many], rounds[one])})
+            concurrent.append(row | {"ratio": ratio(rounds[one], rounds[many])})
     for figure, best in settings.items():
         print(f"llama.cpp's {figure}: {shown(best)}", flush=True)
     return rows, concurrent, is_right

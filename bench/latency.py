@@ -44,9 +44,13 @@ def alternate(turns: Mapping[str, Callable[[], float]], rounds: int) -> dict[str
     return medians
 
 
-def ratio(ours: list[float], theirs: list[float]) -> str:
+def speedup(ours: list[float], theirs: list[float]) -> float:
     """How many times as fast, as the median over the rounds."""
-    return f"{statistics.median(b / a for a, b in zip(ours, theirs, strict=True)):.2f}"
+    return statistics.median(b / a for a, b in zip(ours, theirs, strict=True))
+
+
+def ratio(ours: list[float], theirs: list[float]) -> str:
+    return f"{speedup(ours, theirs):.2f}"
 
 
 def interleave(runs: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, list[float]]:

@@ -12,7 +12,7 @@ from pathlib import Path
 from compare import ROOT
 from engines import relative_error
 from job import Job
-from latency import alternate
+from latency import alternate, speedup
 from machine import cpu_name
 from pytorch import parse_arguments
 from report import Row, table, three_digits
@@ -45,7 +45,7 @@ def measure(name: str, threads: int, rounds: int) -> tuple[Row, float]:
     medians = {engine: statistics.median(each) for engine, each in times.items()}
     slower = max((e for e in times if e.startswith("graft")), key=medians.__getitem__)
     faster = min((e for e in times if e.startswith("Paddle")), key=medians.__getitem__)
-    ratio = statistics.median(b / a for a, b in zip(times[slower], times[faster], strict=True))
+    ratio = speedup(times[slower], times[faster])
     row = {"model": name} | {engine: three_digits(each * 1e3) for engine, each in medians.items()}
     return row | {"speed ratio": f"{ratio:.2f}", "error": f"{max(errors):.0e}"}, max(errors)
 

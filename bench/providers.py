@@ -16,7 +16,7 @@ from onnx import TensorProto, helper, numpy_helper
 import graft
 from cases import find_cases
 from engines import onnxruntime_opener, read_inputs, relative_error
-from latency import interleave
+from latency import interleave, speedup
 
 KINDS = ("generated", "library")
 
@@ -31,7 +31,7 @@ def compare(model: Path, threads: int, rounds: int) -> tuple[str, float]:
     runs = {kind: partial(session.run, None, inputs) for kind, session in sessions.items()}
     error = max(relative_error(run(), expected) for run in runs.values())
     times = interleave(runs, rounds)
-    ratio = statistics.median(b / a for a, b in zip(*times.values(), strict=True))
+    ratio = speedup(*times.values())
     steps = [step["provider"] for step in sessions["library"].explain()["steps"]]
     cells = [
         model.stem,

@@ -16,7 +16,7 @@ from cases import ZOO
 from compare import ROOT, positive
 from engines import Outputs, relative_error
 from job import Job
-from latency import alternate
+from latency import alternate, speedup
 from machine import cpu_name
 from report import Row, table, three_digits
 from startup import launch_compiled
@@ -50,7 +50,7 @@ def measure(name: str, threads: int, rounds: int) -> tuple[Row, float, bool]:
 
     medians = {engine: statistics.median(each) for engine, each in times.items()}
     rival = min(("compile", "eager"), key=medians.__getitem__) if trains else "compile"
-    ratio = statistics.median(b / a for a, b in zip(times["backend"], times[rival], strict=True))
+    ratio = speedup(times["backend"], times[rival])
     row = {
         "model": name,
         "graft, ms": three_digits(medians["backend"] * 1e3),

@@ -16,6 +16,7 @@ import numpy as np
 
 import graft
 from engines import read_inputs
+from latency import speedup
 from machine import cpu_name
 from pytorch import TRAINED, parse_arguments
 from report import Row, table, three_digits
@@ -46,7 +47,7 @@ def against_ddp(name: str, rounds: int) -> tuple[Row, bool]:
     row = {"model": name} | {
         f"{e}, ms": three_digits(statistics.median(times[e]) * 1e3) for e in times
     }
-    ratio = statistics.median(np.divide(rival, times["graft"]))
+    ratio = speedup(times["graft"], rival)
     row |= {"speed ratio": f"{ratio:.2f}", "error": f"{error:.1e}", "eager's": f"{theirs:.1e}"}
     return row, error <= 1e-2
 

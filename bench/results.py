@@ -10,6 +10,7 @@ from typing import Any
 from cases import SUITES
 from engines import Options
 from job import Startup
+from latency import speedup
 from machine import Machine
 from work import Work
 
@@ -65,7 +66,7 @@ class Result:
         if not self.fastest_peer:
             return None
         ours, theirs = self.timings["graft"].rounds, self.timings[self.fastest_peer].rounds
-        return statistics.median(b / a for a, b in zip(ours, theirs, strict=True))
+        return speedup(ours, theirs)
 
     @property
     def wrong(self) -> list[str]:

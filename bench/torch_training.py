@@ -3,6 +3,7 @@
 As a script, it exports a task for the Trainer, to the NAME.onnx that it is given.
 """
 
+import importlib
 import json
 import sys
 import warnings
@@ -98,6 +99,9 @@ def prepare(engine: str, job: Job) -> Ready:
     torch.set_num_threads(job.threads)
     make = partial(seeded, job.model.stem)
     if job.spares_memory:
+        # These load lazily, and imports are not part of the figure.
+        importlib.import_module(transformers.BertForSequenceClassification.__module__)
+        importlib.import_module("torch._inductor.compile_fx")
         return Ready(VERSION, lambda: Running(stepper(make(torch.channels_last), engine, job)))
     # Inductor is fastest with channels last, and graft is given the usual layout.
     layouts = [torch.contiguous_format] * (engine != "compile")

@@ -18,7 +18,7 @@ import graft
 from compare import ROOT
 from engines import read_inputs
 from job import Job
-from latency import alternate, interleave
+from latency import alternate, interleave, speedup
 from machine import cpu_name
 from pytorch import TRAINED, error_of, parse_arguments
 from report import Row, table, three_digits
@@ -53,7 +53,7 @@ def compare(name: str, threads: int, rounds: int) -> tuple[Row, bool]:
         times = alternate({engine: each.take_turn for engine, each in workers.items()}, rounds)
         error = error_of(workers["trainer"].outputs(), workers["eager"].outputs(), trains=True)
     rival = min(times["compile"], times["eager"], key=statistics.median)
-    ratio = statistics.median(b / a for a, b in zip(times["trainer"], rival, strict=True))
+    ratio = speedup(times["trainer"], rival)
     row = {"model": name}
     row |= {f"{LABELS[e]}, ms": three_digits(statistics.median(times[e]) * 1e3) for e in LABELS}
     row |= {"speed ratio": f"{ratio:.2f}", "error": f"{error:.0e}"}
