@@ -63,6 +63,34 @@ bool is_sound_weight(const Slot& slot) {
   return constant_of(slot.value) != nullptr && slot.bytes == slot.value.type().bytes();
 }
 
+/// Every number that names a slot, a step or a lane, and every value that a region names.
+void check_wiring(const Program& program) {
+  const auto check_slot = [&](int slot) {
+    if (slot != Step::none) item(program.slots, slot);
+  };
+  const auto check_step = [&](size_t step) { item(program.steps, static_cast<int64_t>(step)); };
+  for (const Slot& slot : program.slots)
+    if (slot.space < Space::host || slot.space > Space::device) throw damaged();
+  for (const Step& step : program.steps) {
+    const Region& region = step.region;
+    const size_t ports = region.inputs.size() + region.outputs.size();
+    if (region.anchor == nullptr ? ports > 0 : step.slots.size() != ports) throw damaged();
+    if (std::ranges::count(region.nodes, nullptr) > 0) throw damaged();
+    for (const Values* values : {&region.inputs, &region.outputs, &region.weights})
+      if (std::ranges::count(*values, Value()) > 0) throw damaged();
+    if (static_cast<size_t>(step.lane) >= step.ended.size()) throw damaged();
+    std::ranges::for_each(step.slots, check_slot);
+    std::ranges::for_each(std::array{step.scratch, step.status}, check_slot);
+    std::ranges::for_each(step.waits, check_step);
+  }
+  for (const auto* passages : {&program.arrivals, &program.departures})
+    for (const Passage& passage : *passages) {
+      check_slot(passage.slot);
+      std::ranges::for_each(passage.steps, check_step);
+    }
+  std::ranges::for_each(std::array{program.host_statuses, program.device_statuses}, check_slot);
+}
+
 class Reader {
  public:
   explicit Reader(const Container& container) : container_(container), rest_(container.table()) {
@@ -235,6 +263,7 @@ class Reader {
     const auto program = std::make_shared<Program>(Program{&workshop.device(), Graph(symbols)});
     read_nodes(*program);
     get(*program);
+    check_wiring(*program);
     workshop.refuse_if_asked(program->fallbacks);
     std::vector<Step*> unprepared;
     for (Step& step : program->steps) {
@@ -245,7 +274,7 @@ class Reader {
       // Any number of threads may run it, but each needs its own scratch memory.
       const simd::Target* target = step.provider->target();
       if (target != nullptr && step.scratch != Step::none)
-        item(program->slots, step.scratch).bytes = step.recipe.scratch_bytes * target->workers;
+        program->slots[step.scratch].bytes = step.recipe.scratch_bytes * target->workers;
     }
     parallel_for(unprepared.size(), workshop.settings().threads, [&](size_t i) {
       Step& step = *unprepared[i];
