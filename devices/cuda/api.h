@@ -70,15 +70,20 @@ struct UniqueId {
   X(nvrtcGetPTXSize, Handle, size_t*)                                               \
   X(nvrtcGetPTX, Handle, char*)
 
-#define GRAFT_CUBLAS_CALLS(X)                                                              \
-  X(cublasLtCreate, Handle*)                                                               \
-  X(cublasLtDestroy, Handle)                                                               \
-  X(cublasLtMatmulDescCreate, Handle*, int, int)                                           \
-  X(cublasLtMatmulDescDestroy, Handle)                                                     \
-  X(cublasLtMatrixLayoutCreate, Handle*, int, uint64_t, uint64_t, int64_t)                 \
-  X(cublasLtMatrixLayoutSetAttribute, Handle, int, const void*, size_t)                    \
-  X(cublasLtMatrixLayoutDestroy, Handle)                                                   \
-  X(cublasLtMatmul, Handle, Handle, const void*, const void*, Handle, const void*, Handle, \
+#define GRAFT_CUBLAS_CALLS(X)                                                                    \
+  X(cublasLtCreate, Handle*)                                                                     \
+  X(cublasLtDestroy, Handle)                                                                     \
+  X(cublasLtMatmulDescCreate, Handle*, int, int)                                                 \
+  X(cublasLtMatmulDescDestroy, Handle)                                                           \
+  X(cublasLtMatrixLayoutCreate, Handle*, int, uint64_t, uint64_t, int64_t)                       \
+  X(cublasLtMatrixLayoutSetAttribute, Handle, int, const void*, size_t)                          \
+  X(cublasLtMatrixLayoutDestroy, Handle)                                                         \
+  X(cublasLtMatmulPreferenceCreate, Handle*)                                                     \
+  X(cublasLtMatmulPreferenceSetAttribute, Handle, int, const void*, size_t)                      \
+  X(cublasLtMatmulPreferenceDestroy, Handle)                                                     \
+  X(cublasLtMatmulAlgoGetHeuristic, Handle, Handle, Handle, Handle, Handle, Handle, Handle, int, \
+    void*, int*)                                                                                 \
+  X(cublasLtMatmul, Handle, Handle, const void*, const void*, Handle, const void*, Handle,       \
     const void*, const void*, Handle, void*, Handle, const void*, void*, size_t, Handle)
 
 #define GRAFT_NCCL_CALLS(X)                                                  \
@@ -109,6 +114,14 @@ struct UniqueId {
   X(CUDA_R_16F, 2)                                    \
   X(CUDA_R_16BF, 14)                                  \
   X(CUBLAS_COMPUTE_32F, 68)                           \
+  X(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, 1)      \
+  X(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, 3)    \
+  X(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, 5)    \
+  X(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, 6)    \
+  X(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, 7)    \
+  X(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, 8)    \
+  X(CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE, 2)        \
+  X(CUBLAS_STATUS_NOT_SUPPORTED, 15)                  \
   X(CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, 5)            \
   X(CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, 6)   \
   X(ncclInt8, 0)                                      \

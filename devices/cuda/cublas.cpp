@@ -31,9 +31,36 @@ graft_status supports(graft_device* /*device*/, const graft_region* region, graf
   // Two sizes that vary are equal, since a size of 1 is never left to vary where it broadcasts.
   if (b.rank != 2 && !std::equal(a.shape, a.shape + a.rank - 2, b.shape, b.shape + b.rank - 2))
     return host->fail(GRAFT_REFUSED, "it does not broadcast batches");
-  // Not measured: generated kernels use no tensor cores, so it should win even without fusion.
-  terms->cost = 0.5;
+  // In f32, generated kernels gain more from fusion than they lose. They use no tensor cores.
+  terms->cost = a.dtype == GRAFT_F32 ? 2 : 0.5;
   return GRAFT_OK;
+}
+
+/// A `cublasLtMatmulHeuristicResult_t`, which starts with its algorithm.
+using Choice = std::array<uint64_t, 12>;
+
+/// Left to itself, cuBLASLt may split the depth, and round each share to the result's type.
+int choose(Handle library, Handle how, const Handle* layouts, Choice& choice) {
+  const Cublas& calls = cublas();
+  Handle wishes = nullptr;
+  int error = calls.cublasLtMatmulPreferenceCreate(&wishes), found = 0;
+  if (error != 0) return error;
+  const auto wish = [&](int name, auto value) {
+    if (error == 0)
+      error = calls.cublasLtMatmulPreferenceSetAttribute(wishes, name, &value, sizeof value);
+  };
+  wish(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, workspace_bytes);
+  wish(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
+       uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
+  for (const int name :
+       {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
+        CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES})
+    wish(name, uint32_t{GRAFT_ALIGNMENT});
+  if (error == 0)
+    error = calls.cublasLtMatmulAlgoGetHeuristic(library, how, layouts[0], layouts[1], layouts[2],
+                                                 layouts[2], wishes, 1, choice.data(), &found);
+  calls.cublasLtMatmulPreferenceDestroy(wishes);
+  return error == 0 && found == 0 ? CUBLAS_STATUS_NOT_SUPPORTED : error;
 }
 
 graft_status multiply(Handle library, const Product& p, Handle stream) {
@@ -55,12 +82,15 @@ graft_status multiply(Handle library, const Product& p, Handle stream) {
       error = calls.cublasLtMatrixLayoutSetAttribute(
           layouts[i], CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, &stride, sizeof stride);
   }
+  Choice choice{};
+  if (error == 0) error = choose(library, how, layouts, choice);
   const float one = 1, zero = 0;
   const auto at = std::bit_cast<void*, uint64_t>;
   if (error == 0)
-    error = calls.cublasLtMatmul(library, how, &one, at(p.right), layouts[0], at(p.left),
-                                 layouts[1], &zero, at(p.result), layouts[2], at(p.result),
-                                 layouts[2], nullptr, at(p.workspace), workspace_bytes, stream);
+    error =
+        calls.cublasLtMatmul(library, how, &one, at(p.right), layouts[0], at(p.left), layouts[1],
+                             &zero, at(p.result), layouts[2], at(p.result), layouts[2],
+                             choice.data(), at(p.workspace), workspace_bytes, stream);
   for (Handle layout : layouts)
     if (layout != nullptr) calls.cublasLtMatrixLayoutDestroy(layout);
   if (how != nullptr) calls.cublasLtMatmulDescDestroy(how);

@@ -26,8 +26,7 @@ constexpr graft_option options[] = {
     {"compiler_option", "", nullptr, "one more option for NVRTC, such as -lineinfo"}};
 
 graft_status count(int32_t* devices) {
-  if (!driver().problem.empty())
-    return host->fail(GRAFT_FAILED, "%s; %s", driver().problem.c_str(), untried);
+  if (!driver().problem.empty()) return host->fail(GRAFT_FAILED, "%s", driver().problem.c_str());
   const int error = driver().cuInit(0);
   return error != 0 ? checked(error, "cuInit")
                     : checked(driver().cuDeviceGetCount(devices), "cuDeviceGetCount");

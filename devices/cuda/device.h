@@ -15,7 +15,6 @@
 namespace graft::cuda {
 
 extern const graft_host* host;
-constexpr const char* untried = "this plugin compiles, but has not met hardware";
 
 /// Gives GRAFT_OK, or records the driver's error.
 graft_status checked(int error, const char* what);

@@ -162,7 +162,7 @@ void describe(graft_device& device, const std::string& name, int architecture, i
   device.chip = "sm_" + std::to_string(architecture);
   device.generated.needs = device.generated.offers = device.chip.c_str();
   device.providers = {&device.generated, &cublas_provider};
-  device.text = name + ", " + device.chip + "; " + untried;
+  device.text = name + ", " + device.chip;
   device.description = {sizeof(graft_description), device.text.c_str(),
                         device.cublas != nullptr ? 2U : 1U, device.providers.data()};
   device.description.dlpack_type = 2;  // kDLCUDA.

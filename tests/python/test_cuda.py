@@ -64,12 +64,12 @@ def double(tmp_path):
     return Double(tmp_path)
 
 
-def test_the_list_says_that_it_has_not_met_hardware(cli, double):
+def test_the_list_gives_the_architecture_or_what_is_missing(cli, double):
     def entry(**how):
         listing = json.loads(cli("devices", "--json", **how).stdout)
         return next(device for device in listing if device["name"] == "cuda")
 
-    assert "has not met hardware" in entry(env=double.environment)["description"]
+    assert "sm_80" in entry(env=double.environment)["description"]
     if not os.path.exists("/proc/driver/nvidia"):
         assert "there is no NVIDIA driver" in entry()["problem"]
 
@@ -83,9 +83,21 @@ def test_the_host_side_conforms(double, part):
 
 @pytest.mark.parametrize("graphs", ["on", "off"])
 def test_launches_that_repeat_are_replayed(double, graphs):
-    report = double(check_small_model, encoder, {"device": "cuda", "cuda.graphs": graphs})
+    options = {"device": "cuda", "provider": "library", "cuda.graphs": graphs}
+    report = double(check_small_model, encoder, options)
     assert {step["provider"] for step in report["steps"]} == {"generated", "cublas"}
     assert (double.calls()["cuGraphLaunch"] > 0) == (graphs == "on")
+
+
+def providers_of_products(precision):
+    session = graft.Session(CLASSIFIER, device="cuda", precision=precision)
+    session.run(None, {"x": normal(5, 4)})
+    return {step["provider"] for step in session.explain()["steps"] if "matmul" in step["ops"]}
+
+
+def test_cublas_takes_only_the_products_of_halves(double):
+    assert double(providers_of_products, "keep") == {"generated"}
+    assert double(providers_of_products, "mixed_fp16") == {"cublas"}
 
 
 @needs_toolkit

@@ -175,10 +175,28 @@ int cublasLtMatrixLayoutSetAttribute(Handle layout, int name, const void* value,
 }
 int cublasLtMatrixLayoutDestroy(Handle layout) { return delete static_cast<Matrix*>(layout), 0; }
 
+// A preference, and the algorithm chosen by it, hold only the ways in which a split sum may end.
+int cublasLtMatmulPreferenceCreate(Handle* wishes) { return *wishes = new uint32_t(~0U), 0; }
+int cublasLtMatmulPreferenceSetAttribute(Handle wishes, int name, const void* value, size_t bytes) {
+  require(bytes == (name == CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES ? 8 : 4),
+          "an attribute has the wrong size");
+  if (name == CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK) std::memcpy(wishes, value, bytes);
+  return 0;
+}
+int cublasLtMatmulPreferenceDestroy(Handle wishes) {
+  return delete static_cast<uint32_t*>(wishes), 0;
+}
+int cublasLtMatmulAlgoGetHeuristic(Handle /*library*/, Handle /*how*/, Handle /*left*/,
+                                   Handle /*right*/, Handle /*added*/, Handle /*result*/,
+                                   Handle wishes, int /*wanted*/, void* choices, int* found) {
+  std::memcpy(choices, wishes, sizeof(uint32_t));
+  return *found = 1, 0;
+}
+
 int cublasLtMatmul(Handle /*library*/, Handle /*how*/, const void* alpha, const void* left,
                    Handle left_layout, const void* right, Handle right_layout, const void* beta,
                    const void* /*added*/, Handle /*added_layout*/, void* result,
-                   Handle result_layout, const void* /*algorithm*/, void* workspace,
+                   Handle result_layout, const void* algorithm, void* workspace,
                    size_t workspace_bytes, Handle stream) {
   const Call call;
   const Matrix a = *static_cast<Matrix*>(left_layout), b = *static_cast<Matrix*>(right_layout),
@@ -186,6 +204,9 @@ int cublasLtMatmul(Handle /*library*/, Handle /*how*/, const void* alpha, const 
   require(a.columns == b.rows && d.rows == a.rows && d.columns == b.columns, "matrices do not fit");
   require(*static_cast<const float*>(alpha) == 1 && *static_cast<const float*>(beta) == 0,
           "the double does not scale");
+  require(algorithm != nullptr &&
+              *static_cast<const uint32_t*>(algorithm) == CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE,
+          "the parts of a sum may be rounded to the result's type");
   require(std::bit_cast<Address>(workspace) % 256 == 0, "a workspace is not aligned");
   check_on_device(left, a.bytes()), check_on_device(right, b.bytes());
   check_on_device(result, d.bytes()), check_on_device(workspace, workspace_bytes);
