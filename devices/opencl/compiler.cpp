@@ -1,5 +1,5 @@
 // A program of its own that builds one kernel. A platform's compiler may crash or hang, and PoCL's
-// leaks, and builds only one at a time in a process.
+// leaks, and builds only one at a time in a process. GPUs do without it.
 //
 //   opencl_compiler DEVICE OPTIONS SOURCE BINARY
 #include <cstdlib>
@@ -17,14 +17,6 @@ void check(cl_int error, const char* call) {
   std::_Exit(1);
 }
 
-void show_log(cl_program program, cl_device_id id) {
-  size_t size = 0;
-  clGetProgramBuildInfo(program, id, CL_PROGRAM_BUILD_LOG, 0, nullptr, &size);
-  std::vector<char> log(size + 1);
-  clGetProgramBuildInfo(program, id, CL_PROGRAM_BUILD_LOG, size, log.data(), nullptr);
-  std::cerr << log.data() << '\n';
-}
-
 }  // namespace
 
 int main(int count, char** words) {
@@ -37,19 +29,9 @@ int main(int count, char** words) {
   check(error, "clCreateContext");
 
   const std::string source = (std::ostringstream() << std::ifstream(words[3]).rdbuf()).str();
-  const char* text = source.c_str();
-  cl_program program = clCreateProgramWithSource(context, 1, &text, nullptr, &error);
-  check(error, "clCreateProgramWithSource");
-  error = clBuildProgram(program, 1, &id, words[2], nullptr, nullptr);
-  if (error != CL_SUCCESS) show_log(program, id);
-  check(error, "clBuildProgram");
-
-  size_t size = 0;
-  check(clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof size, &size, nullptr),
-        "clGetProgramInfo");
-  std::string binary(size, '\0');
-  char* start = binary.data();
-  check(clGetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof start, &start, nullptr),
-        "clGetProgramInfo");
+  std::string binary, log;
+  error = graft::opencl::compile(context, id, source.c_str(), words[2], binary, log);
+  if (error != CL_SUCCESS) std::cerr << log << '\n';
+  check(error, "building");
   std::_Exit(std::ofstream(words[4], std::ios::binary) << binary << std::flush ? 0 : 1);
 }

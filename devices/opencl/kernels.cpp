@@ -104,7 +104,19 @@ graft_status save(graft_device* /*device*/, graft_kernel* kernel, const void** b
   return GRAFT_OK;
 }
 
+graft_status prepare_here(graft_device* device, const graft_region* region, graft_kernel** kernel) {
+  std::string binary, log;
+  const cl_int error = compile(device->context.get(), device->id, region->source,
+                               device->build_options.c_str(), binary, log);
+  if (error == CL_SUCCESS) return load(device, binary.data(), binary.size(), kernel);
+  return host->fail(GRAFT_FAILED, "%.2000s\nbuilding gave %s", log.c_str(),
+                    error_name(error).c_str());
+}
+
 graft_status prepare(graft_device* device, const graft_region* region, graft_kernel** kernel) {
+  // Each process would need a context. A GPU makes those slowly, and soon has no more.
+  if (is_of_type(device->id, CL_DEVICE_TYPE_GPU)) return prepare_here(device, region, kernel);
+
   Dl_info plugin{};
   dladdr(&host, &plugin);
   const std::string compiler =

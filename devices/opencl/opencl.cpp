@@ -35,8 +35,7 @@ graft_status open(const graft_settings* settings, graft_device** opened) {
   if (error != CL_SUCCESS) return checked(error, "clCreateCommandQueue");
 
   const std::string wanted = settings->options[shape];
-  const bool is_cpu = (property<cl_device_type>(device->id, CL_DEVICE_TYPE) &
-                       ~cl_device_type{CL_DEVICE_TYPE_DEFAULT}) == CL_DEVICE_TYPE_CPU;
+  const bool is_cpu = is_of_type(device->id, CL_DEVICE_TYPE_CPU);
   device->build_options = settings->options[build_options];
   describe_kernels(*device, wanted == "auto" ? !is_cpu : wanted == "gpu");
   *opened = device.release();

@@ -84,4 +84,27 @@ std::string error_name(cl_int error) {
   return names.contains(error) ? names.at(error) : "the error " + std::to_string(error);
 }
 
+cl_int compile(cl_context context, cl_device_id id, const char* source, const char* options,
+               std::string& binary, std::string& log) {
+  cl_int error = CL_SUCCESS;
+  cl_program program = clCreateProgramWithSource(context, 1, &source, nullptr, &error);
+  if (error != CL_SUCCESS) return error;
+  size_t size = 0;
+  error = clBuildProgram(program, 1, &id, options, nullptr, nullptr);
+  if (error == CL_SUCCESS) {
+    error = clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof size, &size, nullptr);
+    binary.resize(size);
+    char* start = binary.data();
+    if (error == CL_SUCCESS)
+      error = clGetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof start, &start, nullptr);
+  } else {
+    clGetProgramBuildInfo(program, id, CL_PROGRAM_BUILD_LOG, 0, nullptr, &size);
+    std::vector<char> text(size + 1);
+    clGetProgramBuildInfo(program, id, CL_PROGRAM_BUILD_LOG, size, text.data(), nullptr);
+    log = text.data();
+  }
+  clReleaseProgram(program);
+  return error;
+}
+
 }  // namespace graft::opencl

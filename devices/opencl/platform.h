@@ -22,9 +22,18 @@ T property(cl_device_id id, cl_device_info name) {
   clGetDeviceInfo(id, name, sizeof value, &value, nullptr);
   return value;
 }
+/// A simulator claims to be of every type, and so is of none.
+inline bool is_of_type(cl_device_id id, cl_device_type type) {
+  return (property<cl_device_type>(id, CL_DEVICE_TYPE) & ~cl_device_type{CL_DEVICE_TYPE_DEFAULT}) ==
+         type;
+}
 std::string text_property(cl_device_id id, cl_device_info name);
 
 cl_context create_context(cl_device_id id, cl_int& error);
 std::string error_name(cl_int error);
+
+/// Builds a source into a binary, or else gives the compiler's log.
+cl_int compile(cl_context context, cl_device_id id, const char* source, const char* options,
+               std::string& binary, std::string& log);
 
 }  // namespace graft::opencl
