@@ -2,6 +2,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "codegen/simt/tiling.h"
 #include "ops/attention.h"
 #include "ops/contraction.h"
 #include "ops/elementwise.h"
@@ -53,6 +54,10 @@ TEST_P(Templates, TiledProducts) {
          conv(input({1, 8, 5, 6}), input({12, 8, 3, 3}), {{1, 2}, {1, 1}, {1, 1}, {1, 1}, 1})});
 }
 
+TEST_P(Templates, ProductsWhoseDepthIsShared) {
+  check({matmul(input({1, 300}), input({300, 9})), matmul(input({33, 260}), input({260, 36}))});
+}
+
 TEST_P(Templates, DirectProduct) {
   check({conv(input({1, 8, 5, 6}), input({8, 1, 3, 3}), {{1, 1}, {1, 1}, {1, 1}, {1, 1}, 8})});
 }
@@ -77,6 +82,56 @@ TEST_P(Templates, Sort) { check({sort(input({2, varying(70)}), 1, true, 9)}); }
 
 TEST_P(Templates, Scatter) {
   check({scatter(input({70, 8}), input({30, 8}, DType::i32) * 9, input({30, 8}), 0, "add")});
+}
+
+TEST(GroupKernels, HaveLargeTilesForLargeProducts) {
+  const Settings chosen = group_device("cuda");
+  if (const std::string reason = absence(chosen); !reason.empty()) GTEST_SKIP() << reason;
+  const Size batches = 66, rows = 67, columns = 70, depth = 37;
+  EXPECT_EQ(simt::choose_tiling({batches, rows, columns, depth}, {.units = 132}).vectors, 2);
+  Graph graph;
+  const Value a = graph.input("a", {DType::f32, {batches, rows, depth}});
+  graph.outputs = {{"y", matmul(a, graph.input("b", {DType::f32, {batches, depth, columns}}))}};
+  EXPECT_TRUE(matches_reference(graph, chosen));
+}
+
+void check_tiling(int64_t batches, int64_t rows, int64_t columns, const simt::Target& target) {
+  SCOPED_TRACE(sformat("{} of {}x{}", batches, rows, columns));
+  const simt::Tiling t = simt::choose_tiling({batches, rows, columns, 512}, target);
+  EXPECT_LE(std::max(t.stage_bytes(), t.sums_bytes()), target.local_bytes);
+  EXPECT_LE(t.items(), target.items());
+  EXPECT_EQ(t.stage % (t.slices * t.run), 0);
+  EXPECT_GE(t.stage, 8);
+  EXPECT_LT(t.height(), 2 * rows);
+  EXPECT_LT(t.width(), 2 * columns);
+}
+
+TEST(GroupKernels, HaveTilesThatFitAndAreFilled) {
+  for (const int run : {2, 4, 8})
+    for (const int items : {2, 48, 1024})
+      for (int variant = 0; variant < simt::Target::variant_count; ++variant) {
+        const simt::Target target =
+            simt::varied({.run = run, .units = 132, .most_items = items}, variant);
+        for (const int64_t batches : {1, 96})
+          for (const int64_t rows : {1, 3, 64, 197, 50000})
+            for (const int64_t columns : {9, 32, 64, 50257})
+              check_tiling(batches, rows, columns, target);
+      }
+}
+
+TEST(GroupKernels, KeepTheirTilesWhenTheBatchVaries) {
+  const simt::Target target{.units = 132};
+  EXPECT_EQ(simt::choose_tiling({1, Size::symbol(0) * 3136, 64, 576}, target).width(),
+            simt::choose_tiling({1, 3136, 64, 576}, target).width());
+}
+
+TEST(GroupKernels, GiveMostUnitsATileOfASmallProduct) {
+  const simt::Target target{.units = 132};
+  for (const auto& [rows, columns] : {std::pair{1, 576}, {49, 512}, {128, 768}, {3136, 64}}) {
+    const simt::Tiling t = simt::choose_tiling({1, rows, columns, 1024}, target);
+    EXPECT_GE(ceil_div(rows, t.height()) * ceil_div(columns, t.width()), target.units / 4);
+    EXPECT_EQ(t.items(), target.items());
+  }
 }
 
 TEST(GroupKernels, TakeFewEnoughTensorsForAnyPlatform) {

@@ -48,7 +48,12 @@ struct Heads {
         column(Size::index("column", width)) {}
 
   Recipe finish(Emitter& out, Holes holes, const Target& target) const {
-    Blocks blocks{std::max<int64_t>(covering(queries, 32), target.run), 64};
+    // Few heads are cut finely, so that every unit gets some groups.
+    const Size groups = count * ceil_div(queries, 32);
+    const bool are_few =
+        target.in_lockstep && groups.is_constant() && groups.constant() < target.units;
+    Blocks blocks{std::max<int64_t>(covering(queries, are_few ? 8 : 32), target.run),
+                  are_few ? 128 : 64};
     while (blocks.bytes(depth, width) > target.local_bytes)
       ((blocks.keys < blocks.queries && blocks.queries > target.run) || blocks.keys == part_rows
            ? blocks.queries
@@ -61,7 +66,7 @@ struct Heads {
                   {"queries", out.invariant(queries)},
                   {"epilogue", out.fragment([&] { out.epilogue("mixed"); })}});
     return out.finish(pattern, std::move(holes), count * ceil_div(queries, blocks.queries),
-                      std::min<int64_t>(target.partners(), 128));
+                      target.partners());
   }
 
   Size count, queries;

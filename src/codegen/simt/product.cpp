@@ -4,6 +4,7 @@
 #include "codegen/scalars.h"
 #include "codegen/simt/anchors.h"
 #include "codegen/simt/emitter.h"
+#include "codegen/simt/tiling.h"
 #include "ops/check.h"
 #include "ops/elementwise.h"
 #include "ops/widening.h"
@@ -11,8 +12,14 @@
 namespace graft::simt {
 namespace {
 
-constexpr std::string_view pattern =
+constexpr std::string_view tile_pattern =
 #include "group_product.c.inc"
+    ;
+constexpr std::string_view alone_pattern =
+#include "group_product_alone.c.inc"
+    ;
+constexpr std::string_view together_pattern =
+#include "group_product_together.c.inc"
     ;
 
 /// A convolution over so few channels reads them in any layout: it is usually that of an input.
@@ -156,57 +163,10 @@ Recipe generate_direct(const Region& region, const Product& p, const Target& tar
   });
 }
 
-struct Tiling {
-  int64_t rows, vectors;  ///< Of a part, which an item holds in registers.
-  int64_t down, across;   ///< The parts in a tile.
-  int64_t items, stage, height, width;
-};
-
-/// Each item has one part, and the tiles are small enough that every unit gets some.
-Tiling tiling_in_lockstep(const Product& p, const Target& target) {
-  Tiling t{.rows = 4, .vectors = 1};
-  t.across = covering(ceil_div(p.columns, target.run), std::min<int64_t>(16, target.items()));
-  t.down = covering(ceil_div(p.rows, t.rows), target.items() / t.across);
-  const auto can_grow = [&](int64_t rows, int64_t vectors) {
-    const Size tiles = p.batches * floor_div(p.rows, t.down * rows) *
-                       floor_div(p.columns, t.across * vectors * target.run);
-    return 2 * rows * vectors <= target.registers && tiles.is_constant() &&
-           tiles.constant() >= target.units;
-  };
-  if (can_grow(4, 2)) t.vectors = 2;
-  if (can_grow(8, 2)) t.rows = target.most_rows;
-  t.items = t.down * t.across, t.stage = 16;
-  return t;
-}
-
-/// One item takes all the parts in turn. A large tile makes the copies a small share of the work.
-Tiling tiling_in_turns(const Product& p, const Target& target) {
-  Tiling t{.vectors = covering(ceil_div(p.columns, target.run), 2), .items = 1, .stage = 128};
-  t.rows = std::clamp<int64_t>((target.registers - t.vectors - 1) / t.vectors, 1, 6);
-  t.rows = std::min(t.rows, target.most_rows);
-  if (p.rows.is_constant()) t.rows = std::clamp<int64_t>(p.rows.constant(), 1, t.rows);
-  t.down = covering(ceil_div(p.rows, t.rows), 32);
-  t.across = covering(ceil_div(p.columns, t.vectors * target.run), 8);
-  return t;
-}
-
-Tiling choose_tiling(const Product& p, const Target& target) {
-  Tiling t = target.partners() > 1 ? tiling_in_lockstep(p, target) : tiling_in_turns(p, target);
-  t.stage = std::max<int64_t>(covering(p.depth, t.stage * target.stage_quarters / 4), target.run);
-  for (;;) {
-    t.height = t.down * t.rows, t.width = t.across * t.vectors * target.run;
-    if (4 * t.stage * (t.height + target.run + t.width) <= target.local_bytes) return t;
-    if (t.stage > target.run) {
-      t.stage /= 2;
-    } else {
-      (t.height > t.width ? t.down : t.across) /= 2;
-      t.items = std::min(t.items, t.down * t.across);
-    }
-  }
-}
-
 Recipe generate_tiled(const Region& region, const Product& p, const Target& target) {
-  const Tiling t = choose_tiling(p, target);
+  Extents extents{p.batches, p.rows, p.columns, p.depth};
+  if (!is_matmul(*region.anchor)) extents.usual_rows = 1024;  // Pixels outnumber tokens.
+  const Tiling t = choose_tiling(extents, target);
   const Runs results("run", p.columns, target.run);
   Emitter out(region, p.result(Size::index("row", p.rows), results.position));
   Holes holes = {{"part_rows", t.rows},
@@ -237,7 +197,7 @@ Recipe generate_tiled(const Region& region, const Product& p, const Target& targ
                   [&] { out.line("x.lane[l] = {};", out.at(x.value, x.index)); });
     }));
   };
-  fetch("left", p.rows, t.height % target.run == 0,
+  fetch("left", p.rows, t.height() % target.run == 0,
         [&](const Size& row, const Size& k) { return p.left(p.result(row, 0), k); });
   fetch("right", p.columns, true,
         [&](const Size& column, const Size& k) { return p.right(p.result(0, column), k); });
@@ -246,8 +206,10 @@ Recipe generate_tiled(const Region& region, const Product& p, const Target& targ
         out, results, {p.columns - 1 - results.position}, [&] { out.epilogue("sums.lane[l]"); },
         region.outputs);
   }));
-  return out.finish(pattern, std::move(holes),
-                    p.batches * ceil_div(p.rows, t.height) * ceil_div(p.columns, t.width), t.items);
+  std::string pattern(tile_pattern);
+  pattern += t.is_shared ? together_pattern : alone_pattern;
+  const Size tiles = p.batches * ceil_div(p.rows, t.height()) * ceil_div(p.columns, t.width());
+  return out.finish(pattern, std::move(holes), tiles, t.items());
 }
 
 Recipe generate_product(const Region& region, const Target& target) {

@@ -25,6 +25,7 @@ struct Target {
   int64_t local_bytes = least_local_bytes;
   std::string prelude;
   /// What tuning varies: a tile's depth, in quarters of the usual, and the most rows of a part.
+  /// Fewer than 8 also rule out the largest tiles.
   int64_t stage_quarters = 4, most_rows = 8;
   static constexpr int variant_count = 5;
 
