@@ -18,8 +18,10 @@
 #   make bench-ranks  compare two ranks with PyTorch's DDP, and measure what four need
 #   make bench-generate  compare text generation with llama.cpp
 #   make bench-opencl  compare matmul with CLBlast, and measure what fusion gains
+#   make bench-gpu  compare the cuda and opencl devices with PyTorch, on an NVIDIA GPU
 #   make bench-deploy  compare a compiled model's start with ONNX Runtime's, and cost the profiler
 #   make bench-paddle  compare with Paddle Inference
+#   make bench-engine  compare generated kernels with oneDNN's, and time compiling large graphs
 #   make lint      check formatting, lint and types
 #   make format    fix formatting
 
@@ -47,7 +49,7 @@ FORMATTED = $$(grep -rL '[$$]' --include='*.c' src devices bench examples tests;
                find include src devices python bench examples tests -name '*.cpp' -o -name '*.h')
 
 .PHONY: run build wheel test test-all test-asan test-tsan test-fresh fuzz soak test-hub test-paddle fashion \
-        bench bench-torch bench-train bench-ranks \
+        bench bench-torch bench-train bench-ranks bench-engine bench-gpu \
         bench-generate bench-opencl bench-deploy bench-paddle lint format configure packages test-packages lint-packages
 .NOTPARALLEL:
 
@@ -139,11 +141,18 @@ bench-opencl: build test-packages $(EXPORTED)
 	@scripts/install-packages libclblast1
 	@$(BIN)/python bench/opencl.py --models $(MODELS) $(ARGS)
 
+bench-gpu: .venv-export/has-export .venv-export/has-peers build $(EXPORTED)
+	@.venv-export/bin/python bench/gpu.py --models $(MODELS) $(ARGS)
+
 bench-deploy: build .venv/has-test $(EXPORTED)
 	@$(BIN)/python bench/deploy.py --models $(MODELS) $(ARGS)
 
 bench-paddle: build .venv/has-test $(PADDLES)
 	@$(BIN)/python bench/paddle_models.py $(ARGS)
+
+bench-engine: build .venv/has-test $(EXPORTED)
+	@$(BIN)/python bench/providers.py --models $(MODELS)
+	@$(BIN)/python bench/scaling.py --nodes 5000 50000
 
 lint: build lint-packages
 	@echo clang-format; clang-format --dry-run --Werror $(FORMATTED)
