@@ -41,6 +41,8 @@ Tiling together(const Extents& p, const Target& target) {
   t.slices = covering(ceil_div(p.depth, 4 * t.run), target.items() / (t.down * t.across));
   while (t.sums_bytes() > target.local_bytes) t.slices /= 2;
   t.stage = std::max<int64_t>(t.slices > 1 ? 64 : 32, 4 * t.run * t.slices);
+  // A narrow tile has few items for its rows. Fetching over four runs each would spill registers.
+  while (t.stage > 16 && t.height() * t.stage > 4 * t.run * t.items()) t.stage /= 2;
   return t;
 }
 
