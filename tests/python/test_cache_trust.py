@@ -58,3 +58,8 @@ def test_a_new_folder_is_private_whatever_the_umask(tmp_path):
     finally:
         os.umask(usual)
     assert compiled_in(tmp_path / "a/b") == 0
+
+
+def test_conform_keeps_no_kernel_in_the_working_folder(cli, tmp_path):
+    assert "generated" in cli("conform", "--filter", "leak").stdout
+    assert not (tmp_path / "kernels").exists()
