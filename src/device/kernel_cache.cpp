@@ -46,6 +46,9 @@ bool is_shared(const std::string& folder) {
 
 }  // namespace
 
+KernelCache::KernelCache(std::string folder)
+    : folder_(std::move(folder)), reads_(!folder_.empty()), writes_(reads_) {}
+
 KernelCache::KernelCache(const Settings& settings)
     : folder_(settings.cache_dir),
       reads_(settings.reads_cache),
@@ -54,7 +57,7 @@ KernelCache::KernelCache(const Settings& settings)
 
 std::optional<std::string> KernelCache::find(const std::string& key) const {
   const fs::path path = fs::path(folder_) / "kernels" / key;
-  if (folder_.empty() || !reads_ || is_shared(folder_)) return std::nullopt;
+  if (!reads_ || is_shared(folder_)) return std::nullopt;
   const std::optional<std::string> file = read_private_file(path);
   if (!file) return std::nullopt;
   std::string bytes = file->substr(file->find('\n') + 1);
@@ -71,7 +74,7 @@ void KernelCache::count(int64_t bytes) {
 }
 
 void KernelCache::keep(const std::string& key, std::string_view bytes) {
-  if (folder_.empty() || (!writes_ && !reads_)) return;
+  if (!writes_ && !reads_) return;
   if (is_shared(folder_)) {
     if (!warned_.exchange(true))
       warn(

@@ -16,7 +16,7 @@ namespace graft {
 class KernelCache {
  public:
   /// With an empty folder, nothing is kept.
-  explicit KernelCache(std::string folder) : folder_(std::move(folder)) {}
+  explicit KernelCache(std::string folder);
   explicit KernelCache(const Settings& settings);
 
   std::optional<std::string> find(const std::string& key) const;
@@ -29,7 +29,7 @@ class KernelCache {
   void count(int64_t bytes);
 
   std::string folder_;
-  bool reads_ = true, writes_ = true;
+  bool reads_, writes_;
   std::optional<int64_t> limit_;
   std::atomic<bool> warned_ = false;
   ForkSafeMutex mutex_;

@@ -63,3 +63,10 @@ def test_a_new_folder_is_private_whatever_the_umask(tmp_path):
 def test_conform_keeps_no_kernel_in_the_working_folder(cli, tmp_path):
     assert "generated" in cli("conform", "--filter", "leak").stdout
     assert not (tmp_path / "kernels").exists()
+
+
+@pytest.mark.parametrize("cache", ["on", "off", "read"])
+def test_conform_keeps_kernels_only_if_told_to(cli, tmp_path, cache):
+    options = ["--set", f"cache={cache}", "--set", f"cache_dir={tmp_path / 'cache'}"]
+    cli("conform", "--filter", "generated/kernel-threads", *options)
+    assert any(tmp_path.glob("cache/kernels/*")) == (cache == "on")

@@ -12,9 +12,7 @@ namespace graft::conform {
 /// What a worker holds from one case to the next.
 struct Bench {
   explicit Bench(const Settings& settings)
-      : settings(settings),
-        device(open_device(settings.device, settings)),
-        cache(settings.cache_dir) {}
+      : settings(settings), device(open_device(settings.device, settings)), cache(settings) {}
 
   const Settings& settings;
   const std::shared_ptr<Device> device;
