@@ -6,7 +6,7 @@ namespace graft::simt {
 namespace {
 
 /// The values of a size that varies are taken to be at least `usual`.
-int64_t guessed(const Size& size, int64_t usual = 128) {
+int64_t guessed(const Size& size, int64_t usual = usual_size) {
   if (size.is_constant()) return size.constant();
   const Size least = size.substitute([](const Size::Atom& atom) {
     return atom.kind == Size::Atom::Kind::symbol ? std::optional<Size>(1) : std::nullopt;

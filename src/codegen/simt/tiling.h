@@ -5,10 +5,13 @@
 
 namespace graft::simt {
 
+/// What to expect of a size that varies.
+constexpr int64_t usual_size = 128;
+
 /// `batches` products of [rows, depth] by [depth, columns].
 struct Extents {
   Size batches, rows, columns, depth;
-  int64_t usual_rows = 128;  ///< What to expect if they vary.
+  int64_t usual_rows = usual_size;
 };
 
 struct Tiling {
