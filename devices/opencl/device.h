@@ -17,13 +17,6 @@ extern const graft_host* host;
 /// Gives GRAFT_OK, or records that it failed to do `what`.
 graft_status checked(cl_int error, const char* what);
 
-template <auto release>
-struct Releasing {
-  void operator()(auto* handle) const { release(handle); }
-};
-template <class Handle, auto release>
-using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Releasing<release>>;
-
 struct Program {
   std::string binary;
   Owned<cl_program, clReleaseProgram> handle;

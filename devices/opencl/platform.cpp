@@ -87,7 +87,9 @@ std::string error_name(cl_int error) {
 cl_int compile(cl_context context, cl_device_id id, const char* source, const char* options,
                std::string& binary, std::string& log) {
   cl_int error = CL_SUCCESS;
-  cl_program program = clCreateProgramWithSource(context, 1, &source, nullptr, &error);
+  const Owned<cl_program, clReleaseProgram> owner(
+      clCreateProgramWithSource(context, 1, &source, nullptr, &error));
+  cl_program program = owner.get();
   if (error != CL_SUCCESS) return error;
   size_t size = 0;
   error = clBuildProgram(program, 1, &id, options, nullptr, nullptr);
@@ -103,7 +105,6 @@ cl_int compile(cl_context context, cl_device_id id, const char* source, const ch
     clGetProgramBuildInfo(program, id, CL_PROGRAM_BUILD_LOG, size, text.data(), nullptr);
     log = text.data();
   }
-  clReleaseProgram(program);
   return error;
 }
 

@@ -4,10 +4,18 @@
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
 
+#include <memory>
 #include <string>
 #include <vector>
 
 namespace graft::opencl {
+
+template <auto release>
+struct Releasing {
+  void operator()(auto* handle) const { release(handle); }
+};
+template <class Handle, auto release>
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Releasing<release>>;
 
 /// Of every platform, GPUs first. If there is none, `problem` says why.
 struct Devices {
