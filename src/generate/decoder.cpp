@@ -121,6 +121,7 @@ Decoder::Decoder(const std::string& folder, const GeneratorSettings& settings,
     caches_.assign(2 * model.layers, Tensor(dtype, shape, nullptr, nullptr));
     runner_->prepare(listed(blank_inputs(19, 4, 3), caches_));
     compiler->warn_of_unknown_names();
+    folder_->warn_of_unused();
   } catch (const Error& error) {
     throw error.at(folder);
   }

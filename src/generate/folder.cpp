@@ -1,9 +1,9 @@
 #include "generate/folder.h"
 
 #include <filesystem>
-#include <set>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "import/mistakes.h"
 
@@ -14,6 +14,7 @@ namespace fs = std::filesystem;
 
 constexpr size_t json_mebibytes = 64;
 const std::string whole_file = "model.safetensors", index_file = "model.safetensors.index.json";
+const std::string mismatch_remedy = "take config.json and the weights from the same model";
 
 std::optional<Tokens> stop_tokens_in(const Config& config) {
   const std::optional<JsonValue> given = config.find("eos_token_id");
@@ -106,13 +107,26 @@ const Tensor* Folder::find(const std::string& name) const {
 
 Tensor Folder::weight(const std::string& name, const Ints& shape) const {
   const Tensor* tensor = find(name);
-  const std::string remedy = "take config.json and the weights from the same model";
-  if (tensor == nullptr) throw bad_input("the weight '{}' is missing", name).remedy(remedy);
+  if (tensor == nullptr)
+    throw bad_input("the weight '{}' is missing", name).remedy(mismatch_remedy);
   if (tensor->shape() != shape || !is_float(tensor->dtype()))
     throw bad_input("the weight '{}' is {}, but config.json calls for {} floats", name,
                     describe(*tensor), shape)
-        .remedy(remedy);
+        .remedy(mismatch_remedy);
+  used_.insert(tensor);
   return *tensor;
+}
+
+void Folder::warn_of_unused() const {
+  std::vector<std::string> unused;
+  for (const auto& [name, tensor] : tensors_) {
+    // Older files also hold masks and tables of angles, which have no weight beside them.
+    const bool is_parameter = tensors_.contains(name.substr(0, name.rfind('.')) + ".weight");
+    if (is_parameter && !used_.contains(&tensor)) unused.push_back(name);
+  }
+  if (unused.empty()) return;
+  warn(sformat("in '{}', config.json leaves {} unused, such as '{}'; try: {}", path_,
+               counted(std::ssize(unused), "weight"), unused[0], mismatch_remedy));
 }
 
 void Folder::check_unchanged() const {

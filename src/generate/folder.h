@@ -1,6 +1,8 @@
 // A model as Hugging Face stores it: `config.json`, and safetensors files.
 #pragma once
 
+#include <set>
+
 #include "base/safetensors.h"
 #include "generate/architecture.h"
 #include "graft/generate.h"
@@ -20,6 +22,8 @@ class Folder {
   /// Null if there is none. A model that was saved without its head lacks the first part of each
   /// name, and is found too.
   const Tensor* find(const std::string& name) const;
+  /// Of parameters that `weight` was never asked for: a config.json may describe too little.
+  void warn_of_unused() const;
   void check_unchanged() const;
 
  private:
@@ -33,6 +37,7 @@ class Folder {
   Blueprint blueprint_;
   Tokens stop_tokens_;
   NamedTensors tensors_;
+  mutable std::set<const Tensor*> used_;
   std::vector<std::shared_ptr<const FileBytes>> files_;
 };
 

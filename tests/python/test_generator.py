@@ -508,6 +508,22 @@ def test_a_damaged_folder_is_refused_and_other_requests_go_on(generator, alone, 
     assert [head, *other] == alone[4]
 
 
+@pytest.mark.parametrize(
+    ("layers", "extra", "warning"),
+    [
+        (1, None, "leaves 9 weights unused, such as 'model.layers.1."),
+        (2, "model.layers.0.mlp.down_proj.bias", "leaves 1 weight unused"),
+        (2, "model.layers.0.self_attn.rotary_emb.inv_freq", None),
+        (2, None, None),
+    ],
+)
+def test_unused_weights_draw_a_warning(tmp_path, capfd, layers, extra, warning):
+    weights = llama_weights() | ({extra: np.ones(64, np.float32)} if extra else {})
+    graft.Generator(write_llama(tmp_path, weights, num_hidden_layers=layers))
+    said = capfd.readouterr().err
+    assert warning in said if warning else said == ""
+
+
 def test_shards_give_the_same_tokens(tmp_path, alone):
     assert answer(graft.Generator(write_llama(tmp_path, shards=2)), PROMPT) == alone[4]
 
