@@ -1,5 +1,6 @@
 """Lists the names that users may rely on. As a script, it writes the stored listing."""
 
+import ast
 import importlib
 import inspect
 import json
@@ -50,13 +51,24 @@ def members(prefix, holder, names):
             yield from members(f"{prefix}.{name}", member, own)
 
 
+def torch_backend_names():
+    """From its source, since importing it needs PyTorch."""
+    for node in ast.parse((ROOT / "python/graft/torch_backend.py").read_text()).body:
+        if isinstance(node, ast.FunctionDef) and not node.name.startswith("_"):
+            for argument in ast.walk(node.args):
+                if isinstance(argument, ast.arg):
+                    argument.annotation = None
+            node.args.defaults = [ast.Constant(...)] * len(node.args.defaults)
+            yield f"python graft.torch_backend.{node.name}({ast.unparse(node.args)})"
+
+
 def python_names():
+    yield from torch_backend_names()
     yield from members("graft", graft, set(graft.__all__) - {"__version__"})
     # Users are handed these, and never make one.
     for prefix, kind in (("jit()", Jitted), ("Generator.stream()", Stream)):
         yield from members(f"graft.{prefix}", kind, [n for n in vars(kind) if n[0] != "_"])
     for each in pkgutil.iter_modules(graft.__path__):
-        # That one needs PyTorch, and its tests call all of it.
         if each.name.startswith("_") or each.name == "torch_backend":
             continue
         module = importlib.import_module(f"graft.{each.name}")
