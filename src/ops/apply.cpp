@@ -37,7 +37,7 @@ std::optional<Values> fold_constants(const Node& node) {
   std::vector<Tensor> operands;
   for (const Value operand : node.operands) operands.push_back(*constant_of(operand));
   Values results;
-  for (const Tensor& result : evaluate(node, {}, operands))
+  for (const Tensor& result : evaluate_plain(node, {}, operands))
     results.push_back(node.graph->constant(result));
   return results;
 }
@@ -180,7 +180,7 @@ std::optional<Tensor> known_tensor(Value value) {
     if (node->is(leaf::constant)) {
       results = {*constant_of(*node)};
     } else if (node->op->evaluate != nullptr) {
-      results = evaluate(*node, symbols.hints(), operands);
+      results = evaluate_plain(*node, symbols.hints(), operands);
     } else {
       Values constants;
       for (const Tensor& operand : operands) constants.push_back(value.graph().constant(operand));

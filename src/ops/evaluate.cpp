@@ -6,11 +6,18 @@
 #include "ops/elementwise.h"
 
 namespace graft {
+namespace {
+
+bool are_empty(std::span<const Tensor> tensors) {
+  return std::ranges::all_of(tensors, [](const Tensor& t) { return t.count() == 0; });
+}
+
+}  // namespace
 
 void evaluate(const Node& node, std::span<const int64_t> symbols, std::span<const Tensor> operands,
               std::span<const Tensor> results) {
   GRAFT_ASSERT(node.op->evaluate != nullptr);
-  if (std::ranges::all_of(results, [](const Tensor& t) { return t.count() == 0; })) return;
+  if (are_empty(results)) return;
   auto plain_twin = [&](const Type& type, const Tensor& stored) {
     return type.layout.is_plain() ? stored : Tensor(type.dtype, evaluate(type.shape, symbols));
   };
@@ -31,12 +38,14 @@ void evaluate(const Node& node, std::span<const int64_t> symbols, std::span<cons
     if (!node.types[i].layout.is_plain()) node.types[i].layout.pack(plain_results[i], results[i]);
 }
 
-std::vector<Tensor> evaluate(const Node& node, std::span<const int64_t> symbols,
-                             std::span<const Tensor> operands) {
+std::vector<Tensor> evaluate_plain(const Node& node, std::span<const int64_t> symbols,
+                                   std::span<const Tensor> operands) {
+  GRAFT_ASSERT(node.op->evaluate != nullptr);
+  if (node.is(op::copy)) return {operands[0]};
   std::vector<Tensor> results;
   for (const Type& type : node.types)
-    results.emplace_back(type.dtype, evaluate(type.stored_shape(), symbols));
-  evaluate(node, symbols, operands, results);
+    results.emplace_back(type.dtype, evaluate(type.shape, symbols));
+  if (!are_empty(results)) node.op->evaluate(bind_attrs(node.attrs, symbols), operands, results);
   return results;
 }
 

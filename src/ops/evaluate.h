@@ -12,8 +12,8 @@ namespace graft {
 void evaluate(const Node& node, std::span<const int64_t> symbols, std::span<const Tensor> operands,
               std::span<const Tensor> results);
 
-/// The same, allocating the results.
-std::vector<Tensor> evaluate(const Node& node, std::span<const int64_t> symbols,
-                             std::span<const Tensor> operands);
+/// Gives the results of a primitive. Every tensor is plain, whatever its type's layout.
+std::vector<Tensor> evaluate_plain(const Node& node, std::span<const int64_t> symbols,
+                                   std::span<const Tensor> operands);
 
 }  // namespace graft

@@ -43,7 +43,7 @@ Folded compute(const Node& last, const Folded& shared) {
     } else {
       try {
         int next = id;
-        for (const Tensor& result : evaluate(*node, {}, operands)) tensors[next++] = result;
+        for (const Tensor& result : evaluate_plain(*node, {}, operands)) tensors[next++] = result;
       } catch (const Error& error) {
         throw error.at(node->label());
       }

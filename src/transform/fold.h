@@ -23,7 +23,7 @@ void judge_new_nodes(const Graph& graph, std::vector<Known>& known);
 /// The same for equal constant expressions, in any graph, while their ingredients live.
 uint64_t fingerprint(Value value);
 
-/// By value id.
+/// By value id. The tensors are plain: only a finished weight takes its layout.
 using Folded = std::map<int, Tensor>;
 
 /// The constants that the values are made from.
