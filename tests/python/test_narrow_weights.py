@@ -120,6 +120,44 @@ def test_bytes_are_multiplied_as_bytes(depth, columns, body):
         assert any("byte_matmul" in step["ops"] for step in session.explain()["steps"])
 
 
+def test_a_zero_point_whose_cast_changes_it():
+    inputs = {"x": numbers(np.uint8, 2, 4)}
+    model = model_of(
+        "a = DequantizeLinear(x, step, three) wide = Cast<to=1>(w) unsigned = Cast<to=2>(zeros)"
+        "zero = Cast<to=1>(unsigned) centred = Sub(wide, zero) b = Mul(centred, step)"
+        "y = MatMul(a, b)",
+        inputs,
+        w=numbers(np.int8, 4, 20_000),
+        zeros=np.full((1, 20_000), -1, np.int8),
+        three=np.uint8(3),
+        step=np.float32(0.5),
+    )
+    assert_same(run(model, inputs, "cpu"), run_onnxruntime(model, inputs))
+
+
+@pytest.mark.parametrize("provider", ["generated", "library"])
+@pytest.mark.parametrize(
+    ("product", "x", "kernel"),
+    [
+        ("MatMul", (1, 768), ()),
+        ("Gemm<transB=1>", (1, 768), ()),
+        ("Conv", (1, 768, 2, 2), (1, 1)),
+    ],
+)
+def test_scales_that_are_too_many_to_be_folded_early(product, x, kernel, provider):
+    """So they are given layouts, like anything that is computed in a run."""
+    inputs = {"x": normal(*x)}
+    model = model_of(
+        f"v = DequantizeLinear<axis=1, block_size=24>(w, s) y = {product}(x, v)",
+        inputs,
+        opset=21,
+        w=numbers(np.int8, 768, 768, *kernel),
+        s=normal(768, 32, *kernel) / 128,
+    )
+    session = graft.Session(model.SerializeToString(), provider=provider)
+    assert_same(session.run(None, inputs), run_onnxruntime(model, inputs))
+
+
 @pytest.mark.parametrize("dtype", [ml_dtypes.int4, ml_dtypes.uint4])
 def test_an_odd_count_of_nibbles(dtype):
     inputs = {"x": normal(3, 5)}

@@ -15,7 +15,12 @@ namespace {
 constexpr int64_t longest_sum = 1 << 15;
 
 bool is_byte(Value x) { return x.dtype() == DType::u8 || x.dtype() == DType::i8; }
-bool is_widened_byte(Value x) { return x->is(op::cast) && is_byte(x->operands[0]); }
+/// Whether it is a cast that keeps the value of a byte.
+bool is_widened_byte(Value x) {
+  if (!x->is(op::cast) || !is_byte(x->operands[0])) return false;
+  const DType from = x->operands[0].dtype(), to = x.dtype();
+  return is_float(to) || (lowest(to) <= lowest(from) && highest(to) >= highest(from));
+}
 
 /// `(bytes - zero) * scale`, with one zero point. That is an i32, and the scale may be null.
 struct Quantised {
