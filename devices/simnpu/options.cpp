@@ -36,7 +36,9 @@ uint64_t number(const graft_settings& settings, const std::string& name) {
   const std::string_view given = text(settings, name);
   uint64_t value = 0;
   const auto [end, error] = std::from_chars(given.begin(), given.end(), value);
-  const std::string_view units = name == "memory" ? "KMG" : "", unit(end, given.end());
+  const std::string_view units = name == "memory" ? "KMG" : "";
+  std::string_view unit(end, given.end());
+  if (unit.size() == 3 && unit.ends_with("iB")) unit.remove_suffix(2);
   const size_t shift = unit.empty() ? 0 : 10 * (units.find(unit) + 1);
   if (error != std::errc() || unit.size() > 1 || (shift == 0 && !unit.empty()) ||
       value > UINT64_MAX >> shift)

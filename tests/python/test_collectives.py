@@ -41,7 +41,7 @@ def check_results(device):
         if dist.rank() not in group:
             continue
         own = group.index(dist.rank())
-        for dtype, width in (("float32", 0), ("float32", 30_001), ("float16", 5), ("int64", 5)):
+        for dtype, width in (("f4", 0), ("f4", 30_001), ("f2", 5), ("f8", 5), ("i8", 5)):
             all = np.random.default_rng(0).integers(-4, 5, (len(group), 6, width)).astype(dtype)
             x = graft.tensor(all[own]).to(device)
             for kind, reduction in CASES:

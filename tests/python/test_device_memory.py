@@ -33,7 +33,7 @@ def check(session, rows):
 @pytest.mark.parametrize("kind", KINDS)
 def test_memory_does_not_grow_over_10000_runs_of_changing_shapes(kind):
     # It has no room to leak even 64 bytes a run, whether the engine counts them or not.
-    session = simnpu(STEP, kind, simnpu_delay=0, simnpu_memory="500K")
+    session = simnpu(STEP, kind, simnpu_delay=0, simnpu_memory="500KiB")
     random, x = np.random.default_rng(0), normal(100, 256)
     session.run(None, {"x": x})
     first = session.stats()["peak_device_bytes"]
