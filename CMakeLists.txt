@@ -24,6 +24,8 @@ if(GRAFT_SANITIZE)
   add_compile_options(-fsanitize=${GRAFT_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer -g1)
   add_link_options(-fsanitize=${GRAFT_SANITIZE})
+  # In instrumented code GCC gives this warning falsely. The ordinary build keeps it.
+  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 endif()
 
 # The build tree has the shape of an installation, so plugins are found the same way in both.
