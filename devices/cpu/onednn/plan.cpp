@@ -18,7 +18,7 @@ using Dims = dnnl::memory::dims;
 constexpr auto f32 = dnnl::memory::data_type::f32;
 constexpr auto inference = dnnl::prop_kind::forward_inference;
 
-// Its exp, and all that is built on that, loses NaN too. So do its maxima.
+// Its maxima lose NaN, as do its exp and all that is built on that, so they are not offered.
 const std::map<std::string_view, algorithm> binaries = {{"add", algorithm::binary_add},
                                                         {"sub", algorithm::binary_sub},
                                                         {"mul", algorithm::binary_mul},
