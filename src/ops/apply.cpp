@@ -182,8 +182,9 @@ std::optional<Tensor> known_tensor(Value value) {
     } else if (node->op->evaluate != nullptr) {
       results = evaluate_plain(*node, symbols.hints(), operands);
     } else {
+      Graph scratch = value.graph().sibling();  // The caller may be walking the value's own.
       Values constants;
-      for (const Tensor& operand : operands) constants.push_back(value.graph().constant(operand));
+      for (const Tensor& operand : operands) constants.push_back(scratch.constant(operand));
       for (const Value result : node->op->decompose(node->attrs, constants))
         results.push_back(known_tensor(result).value());
     }

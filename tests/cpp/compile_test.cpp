@@ -1,4 +1,6 @@
 // What the pipeline makes of a graph: its kernels, and its memory.
+#include <numeric>
+
 #include "ir/text.h"
 #include "ops/activation.h"
 #include "ops/contraction.h"
@@ -32,6 +34,15 @@ TEST(MemoryPlan, AChainNeedsTwoBuffers) {
   graph.outputs = {{"y", x}};
   const Compiled compiled(graph, settings());
   EXPECT_EQ(Binding(compiled.program, {}).memory.arena_bytes(Space::host), 2 * 64 * 64 * 4);
+}
+
+TEST(Constants, AreComputedWithoutGrowingTheGraphThatAPassWalks) {
+  Graph graph;
+  const Value chances = softmax(weights(graph, {1, small_count + 1}), 1);
+  const size_t before = graph.nodes().size();
+  const std::vector<double> numbers = elements<double>(known_tensor(chances).value_or(Tensor()));
+  EXPECT_NEAR(std::reduce(numbers.begin(), numbers.end()), 1, 1e-4);
+  EXPECT_EQ(graph.nodes().size(), before);
 }
 
 TEST(Verifier, NamesTheNodeWhoseTypeIsWrong) {
