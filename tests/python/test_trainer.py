@@ -207,6 +207,15 @@ def test_a_loop_is_unrolled_and_a_branch_on_data_refused():
     dy = 2 * (x @ w @ w) / x.size
     assert_close(w - trainer.parameters()["w"], (x @ w).T @ dy + x.T @ dy @ w.T)
 
+    def idling(rounds):
+        text = looped.replace("next = MatMul(h, w)", "next = Identity(h)")
+        text = text.replace("y = Loop", "z = MatMul(x, w) y = Loop").replace("yes, x", "yes, z")
+        return graft.Trainer(onnx_bytes(text, w=w, rounds=rounds, yes=np.bool_(True)), loss="mse")
+
+    assert idling(np.int64(4096)).step({"x": x}, 0 * x) == pytest.approx(((x @ w) ** 2).mean())
+    with pytest.raises(graft.Error, match="over 4096 rounds"):
+        idling(np.int64(4097)).step({"x": x}, x)
+
     picky = "m (float[n, 4] x) => (int64[2, k] y) { z = MatMul(x, w) y = NonZero(z) }"
     with pytest.raises(graft.Error, match=r"NonZero 'y':\s+a size or a branch depends on data"):
         graft.Trainer(onnx_bytes(picky, w=w), loss="mse").step({"x": x}, x)

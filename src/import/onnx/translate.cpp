@@ -99,10 +99,11 @@ std::optional<Pause> Scope::jump(const Instruction& instruction) {
   for (const Variable input : std::span(instruction.inputs).subspan(1))
     passed.push_back((*this)[input]);
   for (size_t i = 0; i < passed.size(); ++i) state_.variables[label.outputs[i]] = passed[i];
+  const bool goes_back = instruction.target < state_.position;
   state_.position = instruction.target + 1;
   if (label.kind == Instruction::Kind::label) return std::nullopt;
   if (lesson == nullptr) return Pause{.state = live_state(), .forgotten = label.outputs};
-  if (++lesson->rounds > most_unrolled)
+  if (goes_back && ++lesson->rounds > most_unrolled)
     throw bad_input("training unrolls loops, and these take over {} rounds", most_unrolled);
   return std::nullopt;
 }
