@@ -107,3 +107,9 @@ testing::AssertionResult matches_reference(const Graph& graph, const Settings& s
 }
 
 }  // namespace graft::test
+
+/// PoCL loses its pass manager on compiling a first kernel, even where every handle is released.
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
+extern "C" [[gnu::visibility("default")]] const char* __lsan_default_suppressions() {
+  return "leak:libpocl.so\n";
+}
