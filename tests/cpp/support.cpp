@@ -13,8 +13,9 @@ int seed_count(int usual) {
 
 Settings settings(const std::map<std::string, std::string>& more) {
   const auto build = std::filesystem::canonical("/proc/self/exe").parent_path().parent_path();
+  const char* threads = std::getenv("GRAFT_TEST_THREADS");
   Options options{{"device", "cpu"},
-                  {"threads", "2"},
+                  {"threads", threads != nullptr ? threads : "2"},
                   {"fallback", "error"},
                   {"cache_dir", build / "test-cache"}};
   for (const auto& [name, value] : more) options.set(name, value);

@@ -73,6 +73,7 @@ def under_oclgrind(tests, options=""):
     # It lacks the intrinsic that LLVM leaves where it inlines a function with `restrict`.
     variables = {"GRAFT_TEST_SEEDS": "1", "OCLGRIND_BUILD_OPTIONS": f"-Drestrict= {options}"}
     variables["GRAFT_CACHE"] = "off"  # Its key does not have those options.
+    variables["GRAFT_TEST_THREADS"] = "1"  # It crashes if two programs are loaded at once.
     result = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
     assert "[ RUN      ]" in result.stdout and "SKIPPED" not in result.stdout
     return result.returncode, result.stderr
