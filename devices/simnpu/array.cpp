@@ -94,6 +94,11 @@ T converted(Number x, Overflow& overflow) {
 
 }  // namespace
 
+void check_type(graft_dtype dtype) {
+  if (dtype == GRAFT_F64) throw Failure{GRAFT_REFUSED, "the chip has no fp64"};
+  if (dtype > GRAFT_F64) throw Failure{GRAFT_REFUSED, "the chip lacks that type"};
+}
+
 int64_t count_of(const Ints& shape) {
   return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies());
 }

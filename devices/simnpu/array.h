@@ -13,6 +13,9 @@ namespace graft::simnpu {
 
 using Ints = std::vector<int64_t>;
 
+/// Refuses a type that no array on the chip can have.
+void check_type(graft_dtype dtype);
+
 int64_t count_of(const Ints& shape);
 
 /// Row-major.

@@ -58,7 +58,7 @@ void name_group(graft_device& /*device*/, void* name) {
 
 void takes_collective(graft_device& device, const graft_collective* work) {
   if (!device.options.collectives) throw Failure{GRAFT_REFUSED, "simnpu.collectives is off"};
-  if (work->dtype >= GRAFT_F64) throw Failure{GRAFT_REFUSED, "the chip lacks that type"};
+  check_type(work->dtype);
   if (work->kind > GRAFT_RECEIVE || (reduces(*work) && combiner(work->dtype) == nullptr))
     throw Failure{GRAFT_REFUSED, "its links reduce only f32, i32 and i64"};
 }

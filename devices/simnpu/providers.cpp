@@ -17,10 +17,8 @@ constexpr std::array<std::string_view, 6> matrix_work = {
 bool is_matrix_work(const graft_node& node) { return std::ranges::count(matrix_work, node.op) > 0; }
 
 void check_chip(const graft_region& region) {
-  for (const graft_value* value : std::span(region.values, region.value_count)) {
-    if (value->dtype == GRAFT_F64) throw Failure{GRAFT_REFUSED, "the chip has no fp64"};
-    if (value->dtype > GRAFT_F64) throw Failure{GRAFT_REFUSED, "the chip lacks that type"};
-  }
+  for (const graft_value* value : std::span(region.values, region.value_count))
+    check_type(value->dtype);
   for (const graft_node* node : std::span(region.nodes, region.node_count)) {
     if (!is_matrix_work(*node)) continue;
     const graft_dtype dtype = node->operands[0]->dtype;
