@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <filesystem>
 #include <mutex>
@@ -163,11 +164,14 @@ graft_target target_of(const graft_device& device, bool in_lockstep) {
   };
   const auto local = static_cast<int64_t>(property<cl_ulong>(device.id, CL_DEVICE_LOCAL_MEM_SIZE));
   const size_t items = property<size_t>(device.id, CL_DEVICE_MAX_WORK_GROUP_SIZE);
-  const bool is_wide = !in_lockstep && number(CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT) >= 8;
+  const int32_t widest = local >= 64 << 10 ? 16 : 8;  // The lanes that kernels then use.
+  const auto native =
+      std::bit_floor(property<cl_uint>(device.id, CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT));
+  const int32_t lanes = in_lockstep ? 4 : std::clamp(static_cast<int32_t>(native), 4, widest);
   // On a GPU, a group that takes more leaves no room for a second. A core has only its cache.
   const int64_t useful = in_lockstep ? 32 << 10 : 256 << 10;
   return {.size = sizeof(graft_target),
-          .vector_bytes = is_wide ? 32 : 16,
+          .vector_bytes = 4 * lanes,
           .registers = in_lockstep ? 32 : 16,
           .workers = number(CL_DEVICE_MAX_COMPUTE_UNITS),
           .group_size = static_cast<int32_t>(std::min<size_t>(items, 1024)),

@@ -253,7 +253,7 @@ Target target_of(const graft_provider& calls) {
   if (target.local_bytes < simt::least_local_bytes)
     throw bad_input("the provider '{}' needs a target with at least {} local_bytes", calls.name,
                     simt::least_local_bytes);
-  return simt::Target{std::min(lanes, simt::longest_run),
+  return simt::Target{std::min(lanes, simt::longest_run(target.local_bytes)),
                       registers,
                       workers,
                       target.group_size,

@@ -68,6 +68,11 @@ TEST_P(Templates, Attention) {
                    input({queries, keys}, DType::boolean), {0.125, -HUGE_VAL, 1})});
 }
 
+TEST_P(Templates, WholeRunsOfEachWidth) {
+  check({input({3, 32}, DType::f64) * input({32}, DType::f64), input({3, 32}) * input({32}),
+         input({3, 32}, DType::u8) + input({32}, DType::u8)});
+}
+
 TEST_P(Templates, PagedAttention) {
   const Size tokens = varying(3);
   const Value cache = input({4, 16, 2, 8}, DType::f16);

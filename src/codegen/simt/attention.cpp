@@ -29,9 +29,9 @@ struct Blocks {
 /// Whether the smallest blocks fit in any device's local memory. Larger heads are decomposed.
 bool has_small_heads(const Node& node) {
   const Size &depth = node.operands[0].dim(-1), &width = node.type().dim(-1);
+  const Blocks smallest{longest_run(least_local_bytes), part_rows};
   return !has_doubles(node) && is_static({depth, width}) && depth != 0 && width != 0 &&
-         Blocks{longest_run, part_rows}.bytes(depth.constant(), width.constant()) <=
-             least_local_bytes;
+         smallest.bytes(depth.constant(), width.constant()) <= least_local_bytes;
 }
 
 /// The template's variables.

@@ -51,6 +51,8 @@ std::string Emitter::run_type(Value x) const {
 }
 
 std::optional<Address> Emitter::start_of_run(Value x, const Index& index) const {
+  // A run is aligned to its length, which a buffer is only up to a point.
+  if (static_cast<size_t>(run_) * element_bytes(x.dtype()) > alignment) return std::nullopt;
   const Size lane = Size::index("l", run_), start = x.type().offset(index) - lane;
   // Some lanes may be switched off, and the run must lie in the tensor even so.
   const bool is_whole = run_ > 1 && !start.mentions(lane) && floor_mod(start, run_) == 0 &&

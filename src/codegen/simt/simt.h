@@ -12,7 +12,11 @@ namespace graft::simt {
 
 /// What every GPU has. The smallest blocks of attention then hold heads of 256.
 constexpr int64_t least_local_bytes = 32 << 10;
-constexpr int longest_run = 8;
+
+/// Those blocks are a run of queries, so a longer run needs more memory.
+constexpr int longest_run(int64_t local_bytes) {
+  return local_bytes < 2 * least_local_bytes ? 8 : 16;
+}
 
 struct Target {
   int run = 4;         ///< The f32 that an item should load at once.

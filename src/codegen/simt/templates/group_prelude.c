@@ -16,7 +16,7 @@ $device
 #define GK_TYPE(T, element) \
   typedef element T;        \
   typedef element v##T;     \
-  GK_RUN(T, 2) GK_RUN(T, 4) GK_RUN(T, 8)
+  GK_RUN(T, 2) GK_RUN(T, 4) GK_RUN(T, 8) GK_RUN(T, 16)
 GK_TYPE(i8, signed char)
 GK_TYPE(i16, short)
 GK_TYPE(i32, int)
