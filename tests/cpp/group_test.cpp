@@ -112,11 +112,12 @@ void check_tiling(int64_t batches, int64_t rows, int64_t columns, const simt::Ta
 }
 
 TEST(GroupKernels, HaveTilesThatFitAndAreFilled) {
-  for (const int run : {2, 4, 8})
+  for (const int run : {2, 4, 8, 16})
     for (const int items : {2, 48, 1024})
       for (int variant = 0; variant < simt::Target::variant_count; ++variant) {
-        const simt::Target target =
-            simt::varied({.run = run, .units = 132, .most_items = items}, variant);
+        const int64_t local = simt::least_local_bytes * (run == 16 ? 2 : 1);
+        const simt::Target target = simt::varied(
+            {.run = run, .units = 132, .most_items = items, .local_bytes = local}, variant);
         for (const int64_t batches : {1, 96})
           for (const int64_t rows : {1, 3, 64, 197, 50000})
             for (const int64_t columns : {9, 32, 64, 50257})

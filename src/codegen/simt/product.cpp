@@ -214,7 +214,7 @@ Recipe generate_tiled(const Region& region, const Product& p, const Target& targ
 
 Recipe generate_product(const Region& region, const Target& target) {
   const Product p(*region.anchor);
-  const bool is_narrow = (target.run / 2 - p.columns).never_negative();
+  const bool is_narrow = (std::min(target.run / 2, 4) - p.columns).never_negative();
   return register_type(region.anchor->type().dtype) != "f32" || is_narrow
              ? generate_direct(region, p, target)
              : generate_tiled(region, p, target);
