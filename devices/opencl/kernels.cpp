@@ -2,7 +2,6 @@
 #include <dlfcn.h>
 
 #include <algorithm>
-#include <bit>
 #include <cstring>
 #include <filesystem>
 #include <mutex>
@@ -164,10 +163,9 @@ graft_target target_of(const graft_device& device, bool in_lockstep) {
   };
   const auto local = static_cast<int64_t>(property<cl_ulong>(device.id, CL_DEVICE_LOCAL_MEM_SIZE));
   const size_t items = property<size_t>(device.id, CL_DEVICE_MAX_WORK_GROUP_SIZE);
-  const int32_t widest = local >= 64 << 10 ? 16 : 8;  // The lanes that kernels then use.
-  const auto native =
-      std::bit_floor(property<cl_uint>(device.id, CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT));
-  const int32_t lanes = in_lockstep ? 4 : std::clamp(static_cast<int32_t>(native), 4, widest);
+  const int32_t native = in_lockstep ? 4 : number(CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT);
+  int32_t lanes = local >= 64 << 10 ? 16 : 8;  // GK_FLOATS must be no wider than kernels use.
+  while (lanes > 4 && lanes > native) lanes /= 2;
   // On a GPU, a group that takes more leaves no room for a second. A core has only its cache.
   const int64_t useful = in_lockstep ? 32 << 10 : 256 << 10;
   return {.size = sizeof(graft_target),

@@ -214,6 +214,7 @@ Recipe generate_tiled(const Region& region, const Product& p, const Target& targ
 
 Recipe generate_product(const Region& region, const Target& target) {
   const Product p(*region.anchor);
+  // From five columns on, a tile pays even if most of its lanes are idle.
   const bool is_narrow = (std::min(target.run / 2, 4) - p.columns).never_negative();
   return register_type(region.anchor->type().dtype) != "f32" || is_narrow
              ? generate_direct(region, p, target)
